@@ -1,0 +1,4 @@
+package config
+
+// Approvals configures how calls are held.
+type Approvals struct{}

@@ -1,0 +1,4 @@
+package config
+
+// Code configures the code source.
+type Code struct{}

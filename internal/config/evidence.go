@@ -1,0 +1,4 @@
+package config
+
+// Evidence configures the evidence source.
+type Evidence struct{}

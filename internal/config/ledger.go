@@ -1,0 +1,7 @@
+package config
+
+// Ledger configures retention and witnesses.
+type Ledger struct{}
+
+// Store is a PostgreSQL URL, or empty for SQLite in the home.
+type Store string

@@ -1,0 +1,4 @@
+package config
+
+// Sandbox narrows what a server's process can do.
+type Sandbox struct{}

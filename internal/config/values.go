@@ -1,0 +1,124 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Duration is a length of time with its unit, such as 45s or 30d.
+// It also serves as a command-line flag.
+type Duration time.Duration
+
+// D converts to the standard type.
+func (d Duration) D() time.Duration { return time.Duration(d) }
+
+// Set parses text.
+func (d *Duration) Set(text string) error {
+	text = strings.ReplaceAll(text, " ", "")
+	scale := time.Duration(1)
+	if days, ok := strings.CutSuffix(text, "d"); ok {
+		text, scale = days+"h", 24
+	}
+	t, err := time.ParseDuration(text)
+	if err != nil || t < 0 || t > (1<<63-1)/scale {
+		return errors.New("write a length of time with its unit, such as 45s, 10m, 12h or 30d")
+	}
+	*d = Duration(t * scale)
+	return nil
+}
+
+func (d Duration) String() string { return d.D().String() }
+
+// Type names the flag's value in help.
+func (Duration) Type() string { return "duration" }
+
+// UnmarshalYAML implements yaml.Unmarshaler.
+func (d *Duration) UnmarshalYAML(n *yaml.Node) error { return d.Set(n.Value) }
+
+// Size is a number of bytes, such as 64MiB.
+type Size int64
+
+var sizeSyntax = regexp.MustCompile(`^(\d{1,12}(?:\.\d+)?) ?(?:([kmg])(i?))?b?$`)
+
+// UnmarshalYAML implements yaml.Unmarshaler.
+func (s *Size) UnmarshalYAML(n *yaml.Node) error {
+	m := sizeSyntax.FindStringSubmatch(strings.ToLower(n.Value))
+	if m == nil {
+		return errors.New("write a size such as 512KiB or 64MiB")
+	}
+	size, err := strconv.ParseFloat(m[1], 64)
+	step := map[string]float64{"": 1000, "i": 1024}[m[3]]
+	for range map[string]int{"k": 1, "m": 2, "g": 3}[m[2]] {
+		size *= step
+	}
+	*s = Size(min(size, 1<<62))
+	return err
+}
+
+func (s Size) String() string {
+	for i, unit := range []string{"GiB", "MiB", "KiB"} {
+		if step := Size(1) << (30 - 10*i); s >= step && s%step == 0 {
+			return fmt.Sprintf("%d %s", s/step, unit)
+		}
+	}
+	return fmt.Sprintf("%d bytes", int64(s))
+}
+
+// Path is a file's name. Decode expands ~, and takes a relative path to start
+// from the folder of the file that holds it.
+type Path string
+
+func (p Path) from(dir string) Path {
+	path := ExpandHome(string(p))
+	if path != "" && !filepath.IsAbs(path) && !strings.HasPrefix(path, "${") {
+		path = filepath.Join(dir, path)
+	}
+	return Path(path)
+}
+
+// ExpandHome replaces a leading ~ with the user's home folder, as a shell would.
+func ExpandHome(path string) string {
+	if path == "~" || strings.HasPrefix(path, "~/") || strings.HasPrefix(path, "~"+string(filepath.Separator)) {
+		if home, err := os.UserHomeDir(); err == nil {
+			return home + path[1:]
+		}
+	}
+	return path
+}
+
+var reference = regexp.MustCompile(`\$?\$\{(?:secret:([^}]+)|(?:env:)?([A-Za-z_]\w*)(:-[^}]*)?)\}`)
+
+// Expand fills in ${NAME}, ${env:NAME}, ${NAME:-default} and, through secret,
+// ${secret:VAULT/KEY}. $${…} stands for the text ${…}. What is filled in is
+// not searched again.
+func Expand(text string, secret func(ref string) (string, error)) (string, error) {
+	var failure error
+	expanded := reference.ReplaceAllStringFunc(text, func(match string) string {
+		m := reference.FindStringSubmatch(match)
+		value, set := os.LookupEnv(m[2])
+		var err error
+		switch {
+		case strings.HasPrefix(match, "$$"):
+			return match[1:]
+		case m[1] != "" && secret == nil:
+			err = fmt.Errorf("%s cannot be used here; put it in env or headers", match)
+		case m[1] != "":
+			value, err = secret(m[1])
+		case value == "" && m[3] != "":
+			value = m[3][len(":-"):]
+		case !set:
+			err = fmt.Errorf("the variable %s is not set; set it, or write ${%[1]s:-default}", m[2])
+		}
+		failure = errors.Join(failure, err)
+		return value
+	})
+	return expanded, failure
+}

@@ -1,0 +1,7 @@
+package config
+
+// Vault configures the vault source.
+type Vault struct{}
+
+// Redaction configures the redactor.
+type Redaction struct{}
