@@ -1,0 +1,129 @@
+package ledger
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"time"
+
+	"golang.org/x/mod/sumdb/tlog"
+
+	"sluice/internal/rawjson"
+	"sluice/internal/store"
+)
+
+// Kind says what an entry is about.
+type Kind string
+
+// The kinds that the gate writes. Other packages name their own.
+const (
+	KindCall     Kind = "call"    // a decision, written before anything runs
+	KindOutcome  Kind = "outcome" // how an allowed call ended
+	KindPin      Kind = "pin"
+	KindApproval Kind = "approval"
+	KindConfig   Kind = "config"
+	KindToken    Kind = "token"
+)
+
+// The statuses of call and outcome entries.
+const (
+	Allowed          = "allowed"
+	Denied           = "denied"
+	ApprovalRequired = "approval_required"
+	Quarantined      = "quarantined"
+
+	OK             = "ok"
+	Failed         = "error"
+	Cancelled      = "cancelled"
+	UnknownOutcome = "unknown_outcome"
+)
+
+// Entry is one leaf of the log. It is permanent and may be shown to outsiders,
+// so it holds names and digests, never arguments, results or secrets.
+type Entry struct {
+	Version    int           `json:"v"`
+	Time       int64         `json:"time"` // Unix microseconds
+	Kind       Kind          `json:"kind"`
+	Caller     string        `json:"caller,omitzero"` // who acted: a caller, or a person
+	Method     string        `json:"method,omitzero"` // left out for tools/call
+	Source     string        `json:"source,omitzero"`
+	Tool       string        `json:"tool,omitzero"` // or whatever else was acted on
+	Status     string        `json:"status,omitzero"`
+	Rule       string        `json:"rule,omitzero"`
+	Definition string        `json:"definition,omitzero"`
+	Provenance rawjson.Value `json:"provenance,omitzero"`
+	Policy     string        `json:"policy,omitzero"`
+	Approval   string        `json:"approval,omitzero"`
+	Pass       string        `json:"pass,omitzero"`
+	Call       *int64        `json:"call,omitzero"`   // the call that an outcome ends, or the script that made a call
+	Micros     int64         `json:"micros,omitzero"` // how long the source took
+	Digest     string        `json:"digest,omitzero"` // of a call's arguments or an outcome's result
+	Data       rawjson.Value `json:"data,omitzero"`   // whatever else this kind records
+}
+
+// MaxKept is how many bytes of a call's arguments are kept beside its entry.
+const MaxKept = 16 << 10
+
+// Record is an entry on its way into the log.
+type Record struct {
+	Entry
+	// Payload is the arguments or the result, as sent. Only its salted digest enters the log.
+	Payload []byte
+	// Keep is stored encrypted beside the entry, cut to MaxKept unless Whole is set.
+	Keep  []byte
+	Whole bool
+	// Epoch, if not zero, is the store epoch that the decision was made in.
+	// In any other, Append fails with ErrStale.
+	Epoch int64
+	// Check runs in the transaction that appends the entry. If it fails, its
+	// writes are undone, the entry is left out, and Append returns its error.
+	Check func(*store.Tx) error
+
+	// Seq is the entry's position, once appended.
+	Seq int64
+
+	leaf, detail []byte
+	hash         tlog.Hash
+	err          error
+	turn         chan bool // true: lead the next commit; false: err is final
+}
+
+// A detail is the salt, one of these bytes, and the kept arguments.
+const (
+	saltSize = 16
+
+	keptWhole byte = 0
+	keptCut   byte = 1
+)
+
+// encode does the work that needs no lock, in the caller's goroutine.
+func (l *Ledger) encode(r *Record) {
+	r.Version, r.Time = 1, time.Now().UnixMicro()
+	var detail []byte
+	if r.Payload != nil {
+		keep, kept := r.Keep, keptWhole
+		if len(keep) > MaxKept && !r.Whole {
+			keep, kept = keep[:MaxKept], keptCut
+		}
+		detail = make([]byte, saltSize, saltSize+1+len(keep))
+		rand.Read(detail)
+		r.Digest = PayloadDigest(r.Kind, detail, r.Payload)
+		detail = append(append(detail, kept), keep...)
+	}
+	r.leaf = rawjson.From(&r.Entry)
+	r.hash = tlog.RecordHash(r.leaf)
+	if detail != nil {
+		r.detail = l.box.Seal(detail, r.hash[:])
+	}
+}
+
+// PayloadDigest is the digest that an entry of this kind holds for a payload.
+// The salt keeps a shared ledger from giving a short value away.
+func PayloadDigest(kind Kind, salt, payload []byte) string {
+	h := sha256.New()
+	h.Write([]byte("sluice/ledger/v1 " + kind + "\x00"))
+	h.Write(salt)
+	h.Write(payload)
+	var sum [sha256.Size]byte
+	return "sha256:" + hex.EncodeToString(h.Sum(sum[:0]))
+}

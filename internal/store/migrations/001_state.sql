@@ -1,0 +1,2 @@
+CREATE TABLE state (epoch BIGINT NOT NULL);
+INSERT INTO state (epoch) VALUES (1);
