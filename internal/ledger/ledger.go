@@ -212,6 +212,9 @@ func (l *Ledger) write(tx *store.Tx, records []*Record) error {
 			detail = r.detail
 		}
 		rows = append(rows, r.Seq, r.leaf, l.head.add(r.hash), detail)
+		if err := l.head.index(tx, r); err != nil {
+			return err
+		}
 	}
 	if err := tx.Insert("ledger (seq, entry, hashes, detail)", 4, rows); err != nil {
 		return err

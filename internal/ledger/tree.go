@@ -52,7 +52,7 @@ func subtree(r store.Reader, level int, n int64) (tlog.Hash, error) {
 		return tlog.Hash{}, err
 	}
 	if len(hashes) < (level+1)*tlog.HashSize {
-		return tlog.Hash{}, fmt.Errorf("entry %d is missing or damaged; run `sluice ledger verify`", seq)
+		return tlog.Hash{}, damaged(seq)
 	}
 	return tlog.Hash(hashes[level*tlog.HashSize:]), nil
 }
@@ -61,6 +61,9 @@ func subtree(r store.Reader, level int, n int64) (tlog.Hash, error) {
 type head struct {
 	tree
 	checkpoint []byte
+	// indexer holds the entries that this process wrote in a row, from indexedFrom on.
+	indexer     *indexer
+	indexedFrom int64
 }
 
 // loadHead catches up with other processes. It checks what it reads against
@@ -91,6 +94,6 @@ func (l *Ledger) loadHead(tx *store.Tx) error {
 	if t.root() != signed.Hash {
 		return errors.New("its entries do not match its signed checkpoint; run `sluice ledger verify`")
 	}
-	l.head = head{t, checkpoint}
+	l.head = head{tree: t, checkpoint: checkpoint}
 	return nil
 }

@@ -21,6 +21,9 @@ import (
 // ErrNoRows is what Row.Scan returns when a query finds nothing.
 var ErrNoRows = sql.ErrNoRows
 
+// Bytes is a destination for Scan that copies nothing. It is for Each only, and valid until f returns.
+type Bytes = sql.RawBytes
+
 // Store is an open database. It is safe for concurrent use.
 type Store struct {
 	db *sql.DB
