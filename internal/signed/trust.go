@@ -1,0 +1,88 @@
+package signed
+
+import (
+	"crypto/ecdsa"
+	"errors"
+	"fmt"
+
+	"sluice/internal/ledger"
+	"sluice/internal/rawjson"
+	"sluice/internal/store"
+)
+
+// KindTrust is the kind of ledger entry for a change to the trust store.
+const KindTrust ledger.Kind = "trust"
+
+// Key is a public key, and the publisher that an operator says it belongs to.
+type Key struct {
+	Publisher string `json:"publisher"`
+	ID        string `json:"id"`
+	PEM       string `json:"pem"`
+
+	public *ecdsa.PublicKey
+}
+
+// PublisherKey reads a publisher's public key from PEM.
+func PublisherKey(publisher string, text []byte) (Key, error) {
+	public, err := ParsePublic(text)
+	if err != nil {
+		return Key{}, err
+	}
+	text, err = publicPEM(public)
+	return Key{publisher, KeyID(public), string(text), public}, err
+}
+
+// Trust is the keys whose signatures count.
+type Trust []Key
+
+// LoadTrust reads the trust store.
+func LoadTrust(r store.Reader) (Trust, error) {
+	return store.All(r, func(row store.Row) (Key, error) {
+		var publisher, text string
+		if err := row.Scan(&publisher, &text); err != nil {
+			return Key{}, err
+		}
+		return PublisherKey(publisher, []byte(text))
+	}, `SELECT publisher, pem FROM publisher_keys ORDER BY publisher, id`)
+}
+
+// Authority runs in the transaction of a change, and returns the proof, if any, that a person agreed to it.
+type Authority func(*store.Tx) (proof rawjson.Value, err error)
+
+// Add puts a key in the trust store.
+func Add(l *ledger.Ledger, k Key, by string, authority Authority) error {
+	return changeTrust(l, []Key{k}, "added", by, authority, func(tx *store.Tx, k Key) error {
+		var owner string
+		if err := tx.Row(`SELECT publisher FROM publisher_keys WHERE id = $1`, k.ID).Scan(&owner); err == nil {
+			return fmt.Errorf("this key is already trusted, for %s", owner)
+		} else if !errors.Is(err, store.ErrNoRows) {
+			return err
+		}
+		return tx.Exec(`INSERT INTO publisher_keys (id, publisher, pem) VALUES ($1, $2, $3)`, k.ID, k.Publisher, k.PEM)
+	})
+}
+
+// Remove takes keys out of the trust store, and so quarantines what only they vouch for.
+func Remove(l *ledger.Ledger, keys []Key, by string, authority Authority) error {
+	return changeTrust(l, keys, "removed", by, authority, func(tx *store.Tx, k Key) error {
+		return tx.Exec(`DELETE FROM publisher_keys WHERE id = $1`, k.ID)
+	})
+}
+
+func changeTrust(l *ledger.Ledger, keys []Key, status, by string, authority Authority, change func(*store.Tx, Key) error) error {
+	_, err := l.Change(func(tx *store.Tx) (entries []ledger.Entry, err error) {
+		proof, err := authority(tx)
+		if err != nil {
+			return nil, err
+		}
+		for _, k := range keys {
+			if err := change(tx, k); err != nil {
+				return nil, err
+			}
+			data := rawjson.Set(rawjson.From(k), proof, "proof")
+			entries = append(entries, ledger.Entry{Kind: KindTrust, Caller: by, Tool: k.Publisher, Status: status, Data: data})
+		}
+		return entries, tx.Touch()
+	})
+	return err
+}
