@@ -1,37 +1,44 @@
 package ledger
 
 import (
+	"bytes"
 	"strings"
-	"time"
 
 	"sluice/internal/rawjson"
 )
 
+// TimeFormat is RFC 3339 at a fixed width, so that times sort as text.
+const TimeFormat = "2006-01-02T15:04:05.000000Z07:00"
+
 // JSON is the row as `ledger list --json` shows it: the entry with a readable
 // time, its position, its outcome and its arguments.
 func (r *Row) JSON() rawjson.Value {
-	view := struct {
-		Seq       int64         `json:"seq"`
-		Rest      rawjson.Value `json:",inline"`
-		Outcome   string        `json:"outcome,omitzero"`
-		Ended     rawjson.Value `json:"ended,omitzero"`
-		Arguments rawjson.Value `json:"arguments,omitzero"`
-		Kept      Kept          `json:"kept,omitzero"`
-	}{Seq: r.Seq, Outcome: r.Result(), Arguments: r.Args}
-	view.Rest = rawjson.Set(rawjson.Delete(r.Leaf, "v"), rawjson.Quote(r.At().UTC().Format(time.RFC3339Nano)), "time")
+	v := append([]byte(`{"seq":`), rawjson.Number(r.Seq)...)
+	add := func(name string, value rawjson.Value) {
+		v = append(append(rawjson.AppendQuote(append(v, ','), name), ':'), value...)
+	}
+	for name, value := range rawjson.Members(r.Leaf) {
+		if string(name) == "time" {
+			value = rawjson.Quote(r.At().UTC().Format(TimeFormat))
+		}
+		add(string(name), value)
+	}
+	if result := r.Result(); result != "" {
+		add("outcome", rawjson.Quote(result))
+	}
 	if r.Outcome != nil {
-		view.Ended = r.Outcome.JSON()
+		add("ended", r.Outcome.JSON())
 	}
-	switch {
-	case len(r.Args) == 0:
-		view.Arguments = nil
-	case r.Kept == Cut || rawjson.Check(r.Args) != nil:
-		view.Arguments = rawjson.Quote(string(r.Args))
+	if args := rawjson.Value(bytes.Clone(r.Args)); len(args) > 0 {
+		if r.Kept == Cut || rawjson.Check(args) != nil || args.Compact() != nil {
+			args = rawjson.Quote(string(r.Args))
+		}
+		add("arguments", args)
 	}
-	if r.Kind != KindOutcome {
-		view.Kept = r.Kept
+	if r.Kept != "" && r.Kind != KindOutcome {
+		add("kept", rawjson.Quote(string(r.Kept)))
 	}
-	return rawjson.From(view)
+	return append(v, '}')
 }
 
 // Target is what was acted on, such as files/read_file.
