@@ -133,21 +133,13 @@ func (s siblings) holdsBack(r *record) bool {
 func (p *Pins) Changes(selector string) ([]Change, error) {
 	var changes []Change
 	err := p.each(selector, func(source string, item siblings) {
-		first := len(changes)
+		var own []Change
 		for _, r := range item {
-			if !item.holdsBack(r) {
-				continue
-			}
-			c := change(source, r, item.baseline(r.profile))
-			same := slices.IndexFunc(changes[first:], func(o Change) bool {
-				return o.Reason == c.Reason && o.Offered.terms() == c.Offered.terms() && o.Pinned.terms() == c.Pinned.terms()
-			})
-			if same < 0 {
-				changes = append(changes, c)
-			} else {
-				changes[first+same].Profiles = append(changes[first+same].Profiles, r.profile)
+			if item.holdsBack(r) {
+				own = merge(own, change(source, r, item.baseline(r.profile)))
 			}
 		}
+		changes = append(changes, own...)
 	})
 	if err != nil || len(changes) == 0 {
 		return nil, err
@@ -157,6 +149,18 @@ func (p *Pins) Changes(selector string) ([]Change, error) {
 		changes[i].Hints = hints(changes[i], known)
 	}
 	return changes, err
+}
+
+// merge adds c to changes, or only its profiles if others were shown the same.
+func merge(changes []Change, c Change) []Change {
+	for i, o := range changes {
+		if o.Kind == c.Kind && o.Name == c.Name && o.Reason == c.Reason &&
+			o.Offered.terms() == c.Offered.terms() && o.Pinned.terms() == c.Pinned.terms() {
+			changes[i].Profiles = append(changes[i].Profiles, c.Profiles...)
+			return changes
+		}
+	}
+	return append(changes, c)
 }
 
 func change(source string, r *record, baseline Version) Change {
