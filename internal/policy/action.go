@@ -1,7 +1,14 @@
 // Package policy decides whether an action is allowed, denied, or needs a person.
+//
+// The gate asks in this order: Tool.CheckArgs, Policy.Decide, Guard.Flow, and
+// Guard.Check inside the transaction that records the call. The first two
+// touch no store. Deny beats ask, ask beats allow, and a condition that fails
+// counts against the call.
 package policy
 
 import (
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"sluice/internal/config"
@@ -19,6 +26,23 @@ type Action struct {
 	// Args is always an object: the arguments of a tool or prompt, or else the params.
 	Args rawjson.Value
 	Time time.Time
+	// Consent replaces the tool's own for this call, unless it is ByPolicy.
+	Consent Consent
+}
+
+// Digest names what an approval covers: one caller, destination and
+// definition, the exact arguments, and whatever detail was shown with them.
+// The intent is left out, because models reword it on a retry.
+func (a *Action) Digest(detail rawjson.Value) string {
+	q := rawjson.Quote
+	parts := []rawjson.Value{
+		q(a.Caller.Name), q(a.Caller.Tenant), q(a.Method),
+		q(a.Tool.Source.Name), q(a.Tool.Source.Target), q(a.Tool.Name), q(a.Tool.Hash), a.Args,
+	}
+	if len(detail) > 0 {
+		parts = append(parts, detail)
+	}
+	return rawjson.Digest("sluice/action/v1", rawjson.Array(parts))
 }
 
 // Caller is who makes a call, as a front established it. It never changes once in use.
@@ -59,7 +83,15 @@ type Tool struct {
 	ReadOnly   bool
 	Labels     []config.Label
 	Consent    Consent
+
+	compile sync.Once
+	schema  *schema
+	// plans holds what the latest policies make of this tool, newest first.
+	plans atomic.Pointer[[]*plan]
 }
+
+// String returns SOURCE/TOOL.
+func (t *Tool) String() string { return t.Source.Name + "/" + t.Name }
 
 // Consent is what a built-in tool demands whatever the rules say. A rule can always deny.
 type Consent int
