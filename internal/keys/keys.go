@@ -19,12 +19,15 @@ import (
 
 // Ring is an unlocked set of keys.
 type Ring struct {
-	root []byte
+	root       []byte
+	protection Protection
 }
+
+const rootSize = 32
 
 // New returns a ring with a fresh root, kept in memory only.
 func New() *Ring {
-	r := &Ring{root: make([]byte, 32)}
+	r := &Ring{root: make([]byte, rootSize)}
 	rand.Read(r.root)
 	return r
 }

@@ -1,0 +1,126 @@
+package keys
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"strings"
+
+	"filippo.io/age"
+	"golang.org/x/term"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// scryptCost takes 64 MiB and about a tenth of a second, which every start pays.
+const scryptCost = 16
+
+var (
+	// ErrNoPassphrase reports that none is set, and that there is no terminal to ask on.
+	ErrNoPassphrase = errors.New("the keys need a passphrase: set SLUICE_PASSPHRASE, or SLUICE_PASSPHRASE_FILE to a file that holds it (for a host, in the env of its entry for Sluice)")
+	// ErrWrongPassphrase reports a passphrase that does not open the keys.
+	ErrWrongPassphrase = errors.New("the passphrase is wrong; try again, or run `sluice keys recover` if it is lost")
+)
+
+// Wrap returns the ring as an age file under the passphrase in
+// SLUICE_PASSPHRASE, or in the file that SLUICE_PASSPHRASE_FILE names.
+func (r *Ring) Wrap() ([]byte, error) {
+	passphrase, err := envPassphrase()
+	if err != nil {
+		return nil, err
+	}
+	return r.WrapWith(passphrase)
+}
+
+// WrapWith is Wrap with a given passphrase.
+func (r *Ring) WrapWith(passphrase string) ([]byte, error) {
+	to, err := age.NewScryptRecipient(passphrase)
+	if err != nil {
+		return nil, ErrNoPassphrase
+	}
+	to.SetWorkFactor(scryptCost)
+	defer debug.FreeOSMemory()
+	return Encrypt(r.root, to)
+}
+
+// Unwrap reverses Wrap. With no passphrase in the environment, it asks at the terminal.
+func Unwrap(wrapped []byte) (*Ring, error) {
+	passphrase, err := envPassphrase()
+	if err == nil && passphrase == "" {
+		passphrase, err = Prompt("Passphrase for Sluice's keys:")
+	}
+	if err != nil && !errors.Is(err, ErrNoTerminal) {
+		return nil, err
+	}
+	with, err := age.NewScryptIdentity(passphrase)
+	if err != nil {
+		return nil, ErrNoPassphrase
+	}
+	with.SetMaxWorkFactor(scryptCost + 2)
+	defer debug.FreeOSMemory()
+	root, err := Decrypt(wrapped, with)
+	if errors.Is(err, errOtherKey) {
+		return nil, ErrWrongPassphrase
+	} else if err != nil {
+		return nil, err
+	}
+	return fromRoot(root, Passphrase)
+}
+
+func envPassphrase() (string, error) {
+	passphrase, path := os.Getenv("SLUICE_PASSPHRASE"), os.Getenv("SLUICE_PASSPHRASE_FILE")
+	if passphrase != "" || path == "" {
+		return passphrase, nil
+	}
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return "", fmt.Errorf("SLUICE_PASSPHRASE_FILE: %w", err)
+	}
+	if passphrase = strings.TrimRight(Text(data), "\r\n"); passphrase == "" {
+		return "", fmt.Errorf("SLUICE_PASSPHRASE_FILE: %s is empty", path)
+	}
+	return passphrase, nil
+}
+
+// Text returns a secret that was saved or piped, decoded as its byte order mark says.
+func Text(data []byte) string {
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // these decoders never fail
+	return string(text)
+}
+
+// ErrNoTerminal reports that there is nobody to prompt.
+var ErrNoTerminal = errors.New("there is no terminal to ask on")
+
+// Prompt reads a line from the terminal without showing it.
+func Prompt(question string) (string, error) {
+	// A host pipes both, and a terminal that it may have is not ours to read.
+	if !term.IsTerminal(int(os.Stdin.Fd())) && !term.IsTerminal(int(os.Stdout.Fd())) {
+		return "", ErrNoTerminal
+	}
+	device := "/dev/tty"
+	if runtime.GOOS == "windows" {
+		device = "CONIN$"
+	}
+	tty, err := os.OpenFile(device, os.O_RDWR, 0)
+	if err != nil {
+		return "", ErrNoTerminal
+	}
+	defer tty.Close() //nolint:errcheck // nothing was written
+	state, err := term.MakeRaw(int(tty.Fd()))
+	if err != nil {
+		return "", err
+	}
+	defer term.Restore(int(tty.Fd()), state) //nolint:errcheck // there is nothing else to try
+	// Raw mode has no limit on a line's length, and reads Ctrl-C as the end of input.
+	line, err := term.NewTerminal(struct {
+		io.Reader
+		io.Writer
+	}{tty, os.Stderr}, "").ReadPassword(question + " ")
+	if err != nil {
+		return "", errors.New("nothing was entered")
+	}
+	return line, nil
+}
