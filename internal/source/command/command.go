@@ -1,0 +1,213 @@
+// Package command offers commands that sluice.yaml declares as tools. There is
+// no shell: a value fills its place in one argument, and cannot become an option.
+package command
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"sluice/internal/config"
+	"sluice/internal/gate"
+	"sluice/internal/home"
+	"sluice/internal/ledger"
+	"sluice/internal/mcp"
+	"sluice/internal/rawjson"
+	"sluice/internal/sandbox"
+	"sluice/internal/source"
+)
+
+// maxRunning is how many of one source's commands run at once. The others wait.
+const maxRunning = 32
+
+const outputSchema = `{"type":"object","properties":{"exit_code":{"type":"integer"},"stdout":{"type":"string"},"stderr":{"type":"string"},` +
+	`"truncated":{"type":"boolean"}},"required":["exit_code","stdout","stderr"]}`
+
+// runner holds what a source's operations share.
+type runner struct {
+	server  *config.Server
+	home    home.Home
+	expand  func(string) (string, error)
+	running chan struct{}
+}
+
+// New returns the source for a server that has operations. expand fills in the references in its env.
+func New(server *config.Server, h home.Home, expand func(string) (string, error)) (gate.Source, error) {
+	r := &runner{server, h, expand, make(chan struct{}, maxRunning)}
+	var tools []source.Tool
+	for _, name := range slices.Sorted(maps.Keys(server.Operations)) {
+		op := server.Operations[name]
+		tool, err := r.tool(name, op)
+		if err != nil {
+			return nil, op.Errorf("operation %s: %w", name, err)
+		}
+		tools = append(tools, tool)
+	}
+	return source.NewSet("", tools), nil
+}
+
+// Target is the destination that approvals are bound to, so that a changed argv ends them.
+func Target(server *config.Server) string {
+	argvs := map[string][]string{}
+	for name, op := range server.Operations {
+		argvs[name] = op.Argv
+	}
+	return fmt.Sprintf("declared commands (%.23s)", rawjson.Digest("sluice/commands/v1", rawjson.From(argvs)))
+}
+
+func (r *runner) tool(name string, op *config.Operation) (source.Tool, error) {
+	schema := rawjson.Set(rawjson.Value(op.Input), rawjson.Quote("object"), "type")
+	schema = rawjson.Set(schema, rawjson.Value("false"), "additionalProperties")
+	if err := checkSchema(schema); err != nil {
+		return source.Tool{}, fmt.Errorf("input is not a valid JSON Schema: %w", err)
+	}
+	t, err := parseTemplate(op.Argv, schema)
+	if err != nil {
+		return source.Tool{}, err
+	}
+	tool := source.Tool{
+		Name: name, Description: op.Description, Input: string(schema), Output: outputSchema,
+		ReadOnly: op.Effect == "read", Destructive: op.Effect == "destructive" || op.Effect == "power", OpenWorld: op.Effect == "external_change",
+	}
+	// The person approves the command line itself.
+	tool.Review = func(_ context.Context, _ *gate.Peer, args rawjson.Value) (gate.Review, error) {
+		argv, err := t.fill(args)
+		return gate.Review{Detail: rawjson.Set(nil, rawjson.From(argv), "argv")}, err
+	}
+	tool.Run = func(ctx context.Context, c *gate.Admitted) (rawjson.Value, error) {
+		argv, err := t.fill(c.Args())
+		if err != nil {
+			return nil, err
+		}
+		if !bytes.Equal(rawjson.From(argv), rawjson.Get(c.Detail(), "argv")) {
+			return nil, errors.New("a secret in an argument would show in the process list; pass it in the server's env")
+		}
+		return r.run(ctx, op, argv)
+	}
+	return tool, nil
+}
+
+// checkSchema is needed because the gate lets calls through to a tool whose schema it cannot compile.
+func checkSchema(schema rawjson.Value) error {
+	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(schema))
+	if err != nil {
+		return err
+	}
+	compiler := jsonschema.NewCompiler()
+	compiler.UseLoader(jsonschema.SchemeURLLoader{})
+	if err := compiler.AddResource("urn:input", document); err != nil {
+		return err
+	}
+	_, err = compiler.Compile("urn:input")
+	return err
+}
+
+type result struct {
+	ExitCode  int    `json:"exit_code"`
+	Stdout    string `json:"stdout"`
+	Stderr    string `json:"stderr"`
+	Truncated bool   `json:"truncated,omitzero"`
+}
+
+var errFull = errors.New("the output is over its limit")
+
+func (r *runner) run(ctx context.Context, op *config.Operation, argv []string) (rawjson.Value, error) {
+	select {
+	case r.running <- struct{}{}:
+		defer func() { <-r.running }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	env, err := sandbox.Environment(r.server, r.expand)
+	if err != nil {
+		return nil, err
+	}
+	dir, err := config.Expand(r.server.Cwd, nil)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, op.Timeout.D(), fmt.Errorf("it ran past its timeout of %s", op.Timeout))
+	defer cancel()
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	// A read has nothing more to give once its output is full. A change runs to its end.
+	full := func() {}
+	if op.Effect == "read" {
+		full = func() { stop(errFull) }
+	}
+	stdout, stderr := &output{room: int(op.MaxOutput), full: full}, &output{room: int(op.MaxOutput), full: func() {}}
+	p, err := sandbox.Start(sandbox.Spec{Argv: argv, Env: env, Dir: config.ExpandHome(dir), Stderr: stderr, Home: r.home, Narrow: r.server.Sandbox})
+	if err != nil {
+		return nil, err
+	}
+	defer p.Stdout.Close()
+	p.Stdin.Close()
+	spare := context.AfterFunc(ctx, func() {
+		p.Kill()
+		p.Stdout.Close()
+	})
+	_, _ = io.Copy(stdout, p.Stdout) // it fails only when the line above closes the pipe
+	err = p.Wait()
+	killed := !spare()
+
+	res := result{Stdout: stdout.String(), Stderr: stderr.String(), Truncated: stdout.cut || stderr.cut}
+	var exit interface{ ExitCode() int }
+	switch cause := context.Cause(ctx); {
+	case killed && errors.Is(cause, errFull):
+		res.ExitCode = -1
+		return mcp.JSONResult(rawjson.From(res)), nil
+	case killed && err != nil && op.Effect != "read":
+		return nil, &gate.Refusal{Status: ledger.UnknownOutcome, Message: fmt.Sprintf(
+			"The command was stopped, because %v. It may have made part of its change; check before running it again.", cause)}
+	case killed && err != nil:
+		return nil, fmt.Errorf("the command was stopped, because %w; its output so far:\n%s%s", cause, res.Stdout, res.Stderr)
+	case errors.As(err, &exit):
+		res.ExitCode = exit.ExitCode()
+	case err != nil:
+		return nil, err
+	}
+	if !slices.Contains(op.Success, res.ExitCode) {
+		return mcp.Failure(mcp.JSONResult(rawjson.From(res))), nil
+	}
+	return mcp.JSONResult(rawjson.From(res)), nil
+}
+
+// output keeps the start of a stream, and drops the rest.
+type output struct {
+	room int
+	full func()
+
+	mu   sync.Mutex
+	text strings.Builder
+	cut  bool
+}
+
+func (o *output) Write(b []byte) (int, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	n := min(len(b), o.room-o.text.Len())
+	if o.text.Write(b[:n]); n < len(b) {
+		o.cut = true
+		o.full()
+	}
+	return len(b), nil
+}
+
+// String ends a cut stream between words, since half a secret would pass the redactor.
+func (o *output) String() string {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	text := o.text.String()
+	if i := strings.LastIndexAny(text, " \t\n,\""); o.cut && i >= 0 {
+		return text[:i+1]
+	}
+	return text
+}

@@ -1,0 +1,139 @@
+package command
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"sluice/internal/config"
+	"sluice/internal/rawjson"
+)
+
+// placeholder also matches ${NAME}, %{name} and {{name}}, to leave them to those that they belong to.
+var placeholder = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[$%{]?\{[A-Za-z_][\w-]*\}`) })
+
+// word is one element of an argv: texts, with an argument's value between each two.
+type word struct {
+	texts, names []string
+}
+
+func (w word) isOption() bool { return strings.HasPrefix(w.texts[0], "-") }
+
+// template is an argv with placeholders.
+type template struct {
+	words      []word
+	properties rawjson.Value
+}
+
+// parseTemplate refuses an argv in which a value could be more than a value.
+func parseTemplate(argv []string, schema rawjson.Value) (*template, error) {
+	t := &template{properties: rawjson.Get(schema, "properties")}
+	var required []string
+	for name := range rawjson.Elements(rawjson.Get(schema, "required")) {
+		required = append(required, rawjson.Text(name))
+	}
+	unused := map[string]bool{}
+	for name := range rawjson.Members(t.properties) {
+		unused[string(name)] = true
+	}
+	declared := slices.Sorted(maps.Keys(unused))
+
+	for i, element := range argv {
+		w, err := parseWord(element)
+		if err != nil {
+			return nil, err
+		}
+		t.words = append(t.words, w)
+		for _, name := range w.names {
+			delete(unused, name)
+			always := slices.Contains(required, name) || rawjson.Get(t.properties, name, "default") != nil
+			switch {
+			case !slices.Contains(declared, name):
+				return nil, fmt.Errorf("{%s} is not a property of input; %s", name, config.Suggest(name, declared))
+			case i == 0:
+				return nil, errors.New("the program itself cannot come from an argument")
+			case isScript(argv[:i]):
+				return nil, fmt.Errorf(`a shell would run {%s} as code; pass it after the script, as in [sh, -c, 'echo "$1"', sh, "{%[1]s}"]`, name)
+			case w.isOption() && !strings.Contains(w.texts[0], "="):
+				return nil, fmt.Errorf("in %q the value would be part of an option's name; write --option={%s}, or two elements", element, name)
+			case !always && !w.isOption() && i < len(argv)-1:
+				return nil, fmt.Errorf("without {%s} the elements after it would shift; require it, give it a default, or write --option={%[1]s}", name)
+			}
+		}
+	}
+	for _, name := range declared {
+		if unused[name] {
+			return nil, fmt.Errorf(`argv never uses the property %q; write "{%[1]s}" where it goes`, name)
+		}
+	}
+	return t, nil
+}
+
+func parseWord(element string) (w word, err error) {
+	element, start := config.ExpandHome(element), 0
+	for _, at := range placeholder().FindAllStringIndex(element, -1) {
+		if match := element[at[0]:at[1]]; match[1] != '{' {
+			w.texts, w.names, start = append(w.texts, element[start:at[0]]), append(w.names, match[1:len(match)-1]), at[1]
+		}
+	}
+	w.texts = append(w.texts, element[start:])
+	for i, text := range w.texts {
+		if w.texts[i], err = config.Expand(text, nil); err != nil {
+			break
+		}
+	}
+	return w, err
+}
+
+// isScript reports whether a shell takes the element after these as code. Windows'
+// shells and batch files read their whole command line that way.
+func isScript(before []string) bool {
+	last := before[len(before)-1]
+	return slices.ContainsFunc(before, func(element string) bool {
+		program := strings.TrimSuffix(strings.ToLower(filepath.Base(element)), ".exe")
+		switch program {
+		case "sh", "bash", "dash", "ash", "ksh", "zsh", "fish":
+			return strings.HasPrefix(last, "-") && !strings.HasPrefix(last, "--") && strings.Contains(last, "c")
+		case "powershell", "pwsh":
+			return !slices.ContainsFunc(before, func(e string) bool { return strings.EqualFold(e, "-File") })
+		}
+		return element == before[0] && (program == "cmd" || filepath.Ext(program) == ".bat" || filepath.Ext(program) == ".cmd")
+	})
+}
+
+// fill returns the argv for these arguments. An element whose argument is absent is left out.
+func (t *template) fill(args rawjson.Value) ([]string, error) {
+	var argv []string
+words:
+	for i, w := range t.words {
+		element := w.texts[0]
+		for j, name := range w.names {
+			value := rawjson.Get(args, name)
+			if rawjson.IsNull(value) {
+				value = rawjson.Get(t.properties, name, "default")
+			}
+			text := string(value)
+			switch kind := value.Kind(); {
+			case rawjson.IsNull(value) && (w.isOption() || i == len(t.words)-1):
+				continue words
+			case rawjson.IsNull(value) || kind == '{' || kind == '[':
+				return nil, fmt.Errorf("%s must be a string, a number or a boolean", name)
+			case kind == '"':
+				text = rawjson.Text(value)
+			}
+			if strings.Contains(text, "\x00") {
+				return nil, fmt.Errorf("%s holds a NUL character, which no command line can", name)
+			}
+			if element += text + w.texts[j+1]; !w.isOption() && strings.HasPrefix(element, "-") {
+				return nil, fmt.Errorf("%s must not start with -: the program would take it for an option", name)
+			}
+		}
+		argv = append(argv, element)
+	}
+	return argv, nil
+}
