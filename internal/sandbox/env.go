@@ -70,3 +70,12 @@ func sets(name string) func(entry string) bool {
 func setenv(env []string, name, value string) []string {
 	return append(slices.DeleteFunc(slices.Clone(env), sets(name)), name+"="+value)
 }
+
+func getenv(env []string, name string) string {
+	for _, entry := range slices.Backward(env) {
+		if sets(name)(entry) {
+			return entry[len(name)+1:]
+		}
+	}
+	return ""
+}

@@ -1,5 +1,10 @@
 // Package sandbox starts the processes that Sluice does not trust, confines
 // them, and ends each with all of its descendants.
+//
+// By default a server runs as it would without Sluice, but cannot reach Sluice's
+// files, memory or keyring entry. A `sandbox:` section narrows that. What was
+// asked for and cannot be enforced stops the server; a gap in the default stops
+// it until the person has accepted the gap for this machine.
 package sandbox
 
 import (
@@ -7,7 +12,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"time"
 
 	"sluice/internal/config"
@@ -25,18 +29,25 @@ type Spec struct {
 	Stderr io.Writer
 	// Home is hidden from the process.
 	Home home.Home
+	// Hide lists further files to hide, such as a TLS key.
+	Hide []string
 	// Narrow is the server's `sandbox:` section, or nil for the default.
 	Narrow *config.Sandbox
 	// Refused, if set, is told of each host:port that the egress proxy turns down.
 	Refused func(host string)
 
 	worker bool
+	// probe tries the confinement and runs nothing.
+	probe bool
 }
 
 // Worker describes Sluice's own binary, run with args and with no files,
 // network or environment. The caller may set Stderr and Home.
 func Worker(args ...string) Spec {
-	return Spec{Argv: append([]string{"sluice"}, args...), worker: true}
+	return Spec{
+		Argv: append([]string{"sluice"}, args...), Dir: "/", worker: true,
+		Narrow: &config.Sandbox{Read: []config.Path{}, Network: config.Network{Limited: true}},
+	}
 }
 
 // Process is a running server and its descendants.
@@ -46,51 +57,69 @@ type Process struct {
 	Stdin  io.WriteCloser
 	Stdout io.ReadCloser
 
-	cmd  *exec.Cmd
+	tree *tree
 	done chan struct{}
 	err  error
 }
 
+// ExitError says how a server ended, if not with status 0.
+type ExitError struct {
+	code   int
+	reason string
+}
+
+func (e *ExitError) Error() string { return e.reason }
+
+// ExitCode is the exit status, or -1 if the server was killed.
+func (e *ExitError) ExitCode() int { return e.code }
+
 // grace is how long Stop waits after each of its gentler steps.
 const grace = 2 * time.Second
 
-// Start starts a process.
+// Start starts a process. The first start of an npx or uvx server with a
+// narrowed network fetches its package, which may take minutes.
 func Start(spec Spec) (*Process, error) {
-	if spec.worker {
-		self, err := os.Executable()
-		if err != nil {
-			return nil, err
-		}
-		spec.Argv[0] = self
+	if len(spec.Argv) == 0 {
+		return nil, errors.New("there is no command to start")
 	}
-	cmd := exec.Command(spec.Argv[0], spec.Argv[1:]...)
-	cmd.Env, cmd.Dir, cmd.Stderr, cmd.WaitDelay = append([]string{}, spec.Env...), spec.Dir, spec.Stderr, time.Second
+	r, err := newRules(spec)
+	if err == nil {
+		err = r.fetch()
+	}
+	var p *Process
+	if err == nil {
+		p, err = r.start()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot start %s: %w", spec.Argv[0], err)
+	}
+	return p, nil
+}
+
+func (r *rules) start() (*Process, error) {
 	inR, inW, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
-	defer inR.Close()
+	defer func() { _ = inR.Close() }()
 	outR, outW, err := os.Pipe()
 	if err != nil {
 		return nil, errors.Join(err, inW.Close())
 	}
-	defer outW.Close()
-	cmd.Stdin, cmd.Stdout = inR, outW
-	group(cmd)
-	if err := cmd.Start(); err != nil {
-		return nil, errors.Join(fmt.Errorf("cannot start %s: %w", spec.Argv[0], err), inW.Close(), outR.Close())
+	defer func() { _ = outW.Close() }()
+	t, err := r.launch(inR, outW)
+	if err != nil {
+		return nil, errors.Join(err, inW.Close(), outR.Close())
 	}
-	p := &Process{Stdin: inW, Stdout: outR, cmd: cmd, done: make(chan struct{})}
+	p := &Process{Stdin: inW, Stdout: outR, tree: t, done: make(chan struct{})}
 	go func() {
-		p.err = cmd.Wait()
-		signal(cmd, true)
+		p.err = t.wait()
 		close(p.done)
 	}()
 	return p, nil
 }
 
-// Wait returns once the whole tree has ended: nil for exit status 0, or else
-// an error that has an ExitCode method.
+// Wait returns once the whole tree has ended: nil for exit status 0, or else an *ExitError.
 func (p *Process) Wait() error {
 	<-p.done
 	return p.err
@@ -98,11 +127,11 @@ func (p *Process) Wait() error {
 
 // Stop closes Stdin, then asks the tree to end, and then kills it. It returns once the tree has ended.
 func (p *Process) Stop() {
-	p.Stdin.Close()
+	_ = p.Stdin.Close()
 	if p.endsWithin(grace) {
 		return
 	}
-	signal(p.cmd, false)
+	p.tree.terminate()
 	if !p.endsWithin(grace) {
 		p.Kill()
 	}
@@ -110,11 +139,9 @@ func (p *Process) Stop() {
 
 // Kill ends the tree at once, and returns when it has ended.
 func (p *Process) Kill() {
-	p.Stdin.Close()
-	if !p.endsWithin(0) {
-		signal(p.cmd, true)
-	}
+	p.tree.kill()
 	<-p.done
+	_ = p.Stdin.Close()
 }
 
 func (p *Process) endsWithin(d time.Duration) bool {

@@ -1,0 +1,123 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rogpeppe/go-internal/lockedfile"
+
+	"sluice/internal/config"
+	"sluice/internal/durable"
+)
+
+const fetchTimeout = 5 * time.Minute
+
+// fetch lets an npx or uvx server start although its sandbox shuts out the
+// registry, or the settings for it. The package is installed into the server's
+// private folder by a run that has the network but none of the listed folders or
+// of the server's variables, and the server then starts offline.
+//
+// That happens once, in an empty folder: a later run with the network could be
+// made to carry out whatever the server had left there.
+func (r *rules) fetch() error {
+	if r.private == "" {
+		return nil
+	}
+	argv := r.fetchCommand()
+	if argv == nil {
+		return nil
+	}
+	folder := filepath.Dir(r.private)
+	unlock, err := lockedfile.MutexAt(filepath.Join(folder, "lock")).Lock()
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	// It names the registry, which is part of the key to npm's cache, and marks the fetch as done.
+	settings := filepath.Join(folder, "npmrc")
+	if resolve(settings) == "" {
+		if err := r.install(argv); err != nil {
+			return fmt.Errorf("fetching its package failed (its log says why): %w", err)
+		}
+		npmrc, _ := os.ReadFile(config.ExpandHome("~/.npmrc"))
+		registries := regexp.MustCompile(`(?m)^(@[^:\s]+:)?registry *=[^@\n]*\n`).FindAllString(string(npmrc)+"\n", -1)
+		if err := durable.WriteFile(settings, []byte(strings.Join(registries, "")), 0o600); err != nil {
+			return err
+		}
+	}
+	r.read = append(r.read, settings, resolve(config.ExpandHome("~/.config/uv")))
+	r.Env = setenv(setenv(setenv(r.Env, "npm_config_userconfig", settings), "npm_config_offline", "true"), "UV_OFFLINE", "1")
+	return nil
+}
+
+func (r *rules) install(argv []string) error {
+	if err := errors.Join(os.RemoveAll(r.private), os.Mkdir(r.private, 0o700)); err != nil {
+		return err
+	}
+	run := *r
+	run.Argv, run.Dir, run.write = argv, r.private, []string{r.private}
+	run.Narrow = &config.Sandbox{Write: []config.Path{}}
+	run.read = append(r.runtime(), resolve(config.ExpandHome("~/.npmrc")), resolve(config.ExpandHome("~/.config/uv")))
+	run.Env = slices.DeleteFunc(slices.Clone(r.Env), func(entry string) bool {
+		name, _, _ := strings.Cut(strings.ToUpper(entry), "=")
+		return !matches(strings.Fields(base+" NPM_CONFIG_* UV_*"), name)
+	})
+	run.Env = setenv(run.Env, "UV_PYTHON_DOWNLOADS", "never")
+	p, err := run.start()
+	if err != nil {
+		return err
+	}
+	defer p.Stdout.Close()
+	defer time.AfterFunc(fetchTimeout, p.Kill).Stop()
+	_ = p.Stdin.Close()
+	_, _ = io.Copy(io.Discard, p.Stdout)
+	return p.Wait()
+}
+
+// valued lists the options of npx and uvx that take the next argument.
+const valued = `-p --package --registry --from -w --with --with-requirements --with-editable --python -c --constraints --overrides
+	--index -i --index-url --default-index --extra-index-url -f --find-links --index-strategy --prerelease --exclude-newer --loglevel`
+
+// fetchCommand returns a command that installs the server's package and does
+// not run it, or nil if there is nothing to install.
+func (r *rules) fetchCommand() []string {
+	runner := filepath.Base(r.Argv[0])
+	if runner != "npx" && runner != "uvx" {
+		return nil
+	}
+	at := 1
+	for ; at < len(r.Argv) && strings.HasPrefix(r.Argv[at], "-"); at++ {
+		if slices.Contains(strings.Fields(valued), r.Argv[at]) {
+			at++
+		}
+	}
+	if at >= len(r.Argv) {
+		return nil
+	}
+	argv, name := slices.DeleteFunc(slices.Clone(r.Argv[:at]), func(arg string) bool { return arg == "--" }), r.Argv[at]
+	from := func(options ...string) {
+		if !slices.ContainsFunc(argv, func(arg string) bool { return slices.Contains(options, strings.Split(arg, "=")[0]) }) {
+			argv = append(argv, options[0], name)
+		}
+	}
+	if runner == "uvx" {
+		from("--from")
+		return append(argv, "python", "-c", "")
+	}
+	// npx prefers what the project has installed, and a registry's package of that name may be a stranger's.
+	for dir := r.Dir; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if modules := filepath.Join(dir, "node_modules"); resolve(filepath.Join(modules, name))+resolve(filepath.Join(modules, ".bin", name)) != "" {
+			r.read = append(r.read, resolve(modules), resolve(filepath.Join(dir, "package.json")))
+			return nil
+		}
+	}
+	from("--package", "-p")
+	return append(argv, "--", "node", "-e", "0")
+}
