@@ -16,8 +16,8 @@ import (
 // Sandbox narrows what a server's process can do. Each key narrows its own thing.
 type Sandbox struct {
 	// Read and Write are nil when not given. Either one, even empty, limits files to the two lists.
-	Read    []Path  `yaml:"read"`
-	Write   []Path  `yaml:"write"`
+	Read    Folders `yaml:"read"`
+	Write   Folders `yaml:"write"`
 	Network Network `yaml:"network"`
 	// Memory and Processes are for the whole tree, and unlimited when nil.
 	Memory    *Size `yaml:"memory"`
@@ -38,14 +38,21 @@ func (s *Sandbox) check() error {
 	switch {
 	case s.Unconfined && s.Narrows():
 		return errors.New("sandbox.unconfined cannot go with a limit; remove one of them")
-	case !s.Unconfined && !s.Narrows():
-		return errors.New("this sandbox limits nothing; give read, write, network, memory or processes, or remove it")
-	case slices.Contains(s.Read, "") || slices.Contains(s.Write, ""):
-		return errors.New("sandbox.read or sandbox.write has an empty path")
 	case s.Memory != nil && *s.Memory < 1<<20:
 		return errors.New("sandbox.memory must be at least 1MiB; write it with its unit, such as 512MiB")
 	case s.Processes != nil && (*s.Processes < 1 || *s.Processes > 1_000_000):
 		return errors.New("sandbox.processes must be from 1 to 1000000")
+	}
+	return nil
+}
+
+// Folders lists folders and files.
+type Folders []Path
+
+// A key left blank must not pass for no limit.
+func (f *Folders) check() error {
+	if *f == nil || slices.Contains(*f, "") {
+		return errors.New("sandbox.read and sandbox.write take a list of paths, such as [~/src], or [] for none")
 	}
 	return nil
 }
@@ -58,6 +65,13 @@ type Network struct {
 
 // Host is a name, *.name or IP address, in lower case. An empty Port stands for any.
 type Host struct{ Name, Port string }
+
+func (n *Network) check() error {
+	if !n.Limited {
+		return errors.New("sandbox.network has no value; write none, or a list of hosts")
+	}
+	return nil
+}
 
 // UnmarshalYAML implements yaml.Unmarshaler.
 func (n *Network) UnmarshalYAML(node *yaml.Node) error {

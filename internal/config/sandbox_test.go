@@ -7,7 +7,6 @@ import (
 
 func TestSandboxMistakesAreNamed(t *testing.T) {
 	for text, want := range map[string]string{
-		"{}":                                  "limits nothing",
 		"network: off":                        "write none, or a list",
 		"network: [none]":                     "without the brackets",
 		"network: [a, 'https://b/?key=1']":    "item 2 is not a host",
@@ -16,7 +15,7 @@ func TestSandboxMistakesAreNamed(t *testing.T) {
 		"memory: 512":                         "with its unit",
 		"processes: 0":                        "from 1 to",
 		"{unconfined: true, network: none}":   "cannot go with",
-		"{write: ~, network: none}":           "sandbox.write has no value",
+		"{write: ~, network: none}":           "take a list of paths",
 		"{write: [src], network: , read: []}": "sandbox.network has no value",
 	} {
 		if err := Decode("sluice.yaml", []byte(text), new(Sandbox)); err == nil || !strings.Contains(err.Error(), want) {

@@ -63,7 +63,7 @@ func (r *rules) install(argv []string) error {
 	}
 	run := *r
 	run.Argv, run.Dir, run.write = argv, r.private, []string{r.private}
-	run.Narrow = &config.Sandbox{Write: []config.Path{}}
+	run.Narrow = &config.Sandbox{Write: config.Folders{}}
 	run.read = append(r.runtime(), resolve(config.ExpandHome("~/.npmrc")), resolve(config.ExpandHome("~/.config/uv")))
 	run.Env = slices.DeleteFunc(slices.Clone(r.Env), func(entry string) bool {
 		name, _, _ := strings.Cut(strings.ToUpper(entry), "=")

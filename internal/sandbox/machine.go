@@ -35,7 +35,7 @@ func Inspect(h home.Home) ([]Check, error) {
 		narrow config.Sandbox
 	}{
 		{"default", config.Sandbox{}},
-		{"read, write", config.Sandbox{Read: []config.Path{}}},
+		{"read, write", config.Sandbox{Read: config.Folders{}}},
 		{"network: none", config.Sandbox{Network: config.Network{Limited: true}}},
 		{"network: hosts", config.Sandbox{Network: config.Network{Limited: true, Hosts: []config.Host{{Name: "localhost"}}}}},
 		{"memory", config.Sandbox{Memory: new(config.Size(1 << 30))}},

@@ -131,7 +131,7 @@ func (r *rules) grant() (err error) {
 	return nil
 }
 
-func (r *rules) listed(key string, paths []config.Path) (list []string, err error) {
+func (r *rules) listed(key string, paths config.Folders) (list []string, err error) {
 	for _, path := range paths {
 		name, err := config.Expand(string(path), nil)
 		switch target := resolve(name); {

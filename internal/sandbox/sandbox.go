@@ -46,7 +46,7 @@ type Spec struct {
 func Worker(args ...string) Spec {
 	return Spec{
 		Argv: append([]string{"sluice"}, args...), Dir: "/", worker: true,
-		Narrow: &config.Sandbox{Read: []config.Path{}, Network: config.Network{Limited: true}},
+		Narrow: &config.Sandbox{Read: config.Folders{}, Network: config.Network{Limited: true}},
 	}
 }
 

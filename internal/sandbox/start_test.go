@@ -22,7 +22,7 @@ func BenchmarkStart(b *testing.B) {
 	})
 	for name, narrow := range map[string]*config.Sandbox{
 		"default":  nil,
-		"narrowed": {Write: []config.Path{config.Path(b.TempDir())}, Network: config.Network{Limited: true}},
+		"narrowed": {Write: config.Folders{config.Path(b.TempDir())}, Network: config.Network{Limited: true}},
 	} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
