@@ -105,7 +105,8 @@ func (c *condition) eval(s *scope) (bool, error) {
 	case c == nil:
 		return true, nil
 	case c.program == nil:
-		return s.readOnly(), nil
+		value, _ := s.ResolveName("tool.readOnly")
+		return truth(value.(celValue))
 	}
 	eval := c.program.Eval
 	if c.loops {
@@ -117,11 +118,20 @@ func (c *condition) eval(s *scope) (bool, error) {
 		eval = func(input any) (celValue, *cel.EvalDetails, error) { return c.program.ContextEval(ctx, input) }
 	}
 	out, _, err := eval(s)
-	matched, ok := out.(types.Bool)
-	if err == nil && !ok {
-		err = errors.New("no such overload: the result is neither true nor false")
+	if err != nil {
+		return false, err
 	}
-	return bool(matched), err
+	return truth(out)
+}
+
+func truth(v celValue) (bool, error) {
+	switch v := v.(type) {
+	case types.Bool:
+		return bool(v), nil
+	case *types.Err:
+		return false, v
+	}
+	return false, plainError("its condition is neither true nor false")
 }
 
 // harmless describes a condition's failure without CEL's own words, which may quote an argument.

@@ -50,8 +50,12 @@ func (g *Guard) Flow(a *Action, v Verdict) (Verdict, error) {
 	if err != nil || private == "" {
 		return v, err
 	}
+	return holdFlow(v, private, untrusted), nil
+}
+
+func holdFlow(v Verdict, private, untrusted string) Verdict {
 	reason := fmt.Sprintf("within the last hour this caller has read private data from %q and untrusted content from %q, and this call can send data out", private, untrusted)
-	return Stricter(Verdict{Effect: Ask, Rule: RuleFlow, Reason: reason, Firm: true, Flow: true}, v), nil
+	return Stricter(Verdict{Effect: Ask, Rule: RuleFlow, Reason: reason, Firm: true, Flow: true}, v)
 }
 
 func goesOut(a *Action) bool {

@@ -75,10 +75,14 @@ func (p *Policy) Decide(a *Action) Verdict {
 			}
 		}
 		if twin := s.release(); twin != nil {
-			return Verdict{Effect: Deny, Rule: RuleArguments, Reason: twin.Error()}
+			return refuseArgs(twin)
 		}
 	}
-	return p.conclude(found, a.Method, cmp.Or(a.Consent, a.Tool.Consent))
+	return p.conclude(found, a)
+}
+
+func refuseArgs(err error) Verdict {
+	return Verdict{Effect: Deny, Rule: RuleArguments, Reason: err.Error()}
 }
 
 // matches is what the rules that match a call come to.
@@ -112,11 +116,11 @@ func (r *rule) names(t *Tool) bool {
 }
 
 // conclude applies the default and the tool's demand for consent.
-func (p *Policy) conclude(m matches, method string, consent Consent) Verdict {
-	v := m.verdict
+func (p *Policy) conclude(m matches, a *Action) Verdict {
+	v, consent := m.verdict, cmp.Or(a.Consent, a.Tool.Consent)
 	if v.Effect == 0 {
 		v.Effect, v.Rule, v.Reason = p.fallback, RuleDefault, "no rule allows it"
-		switch kind := kindOf(method); {
+		switch kind := kindOf(a.Method); {
 		case kind == unknownMethod:
 			v.Effect, v.Reason = Deny, "Sluice does not know this method, and no rule names it"
 		case p.fallback == Allow:
@@ -149,17 +153,22 @@ func (p *Policy) Listing(c *Caller, t *Tool) (listed, mayAsk bool) {
 			sure.add(r, t, matched, nil)
 		}
 	}
-	consider := func(m matches) {
-		effect := p.conclude(m, callMethod, t.Consent).Effect
-		listed, mayAsk = listed || effect != Deny, mayAsk || effect == Ask
-	}
-	consider(sure)
+	effects := p.outcomes(sure, possible, s.action)
+	listed = slices.ContainsFunc(effects, func(e Effect) bool { return e != Deny })
+	return listed, slices.Contains(effects, Ask) || listed && t.has(config.Outbound)
+}
+
+// outcomes returns the effects that could result when some rules are sure to match and others might.
+func (p *Policy) outcomes(sure matches, possible []*rule, a *Action) []Effect {
+	effects := []Effect{p.conclude(sure, a).Effect}
 	for _, r := range possible {
 		m := sure
-		m.add(r, t, true, nil)
-		consider(m)
+		m.add(r, a.Tool, true, nil)
+		if effect := p.conclude(m, a).Effect; !slices.Contains(effects, effect) {
+			effects = append(effects, effect)
+		}
 	}
-	return listed, mayAsk || listed && t.has(config.Outbound)
+	return effects
 }
 
 const callMethod = "tools/call"

@@ -89,9 +89,9 @@ type scope struct {
 	// twin is set when a rule has read a key that the arguments also spell in another case.
 	twin error
 	// lacks names the variables that a past call's record does not hold, and
-	// missed is set when a condition has asked for one.
+	// missed is the last of them that a condition has asked for.
 	lacks  func(name string) bool
-	missed bool
+	missed string
 }
 
 var scopes = sync.Pool{New: func() any { return new(scope) }}
@@ -121,7 +121,7 @@ func (s *scope) ResolveName(name string) (any, bool) {
 	case !ok:
 		return nil, false
 	case v.needs > s.knows || s.lacks != nil && s.lacks(name):
-		s.missed = true
+		s.missed = name
 		return types.WrapErr(errUnknown), true
 	}
 	return v.value(s), true

@@ -24,10 +24,11 @@ type shape struct {
 	min, max int64 // of an integer
 	bounded  bool
 
-	properties []property
-	required   []string
-	rest       *shape // additionalProperties
-	items      *shape
+	describesMembers bool // it has properties, if only an empty set
+	properties       []property
+	required         []string
+	rest             *shape // additionalProperties
+	items            *shape
 
 	all, any []*shape
 	// These may apply to the value itself, or to its members and elements.
@@ -77,6 +78,7 @@ func (b *shaper) fill(s *shape, raw rawjson.Value) {
 				s.max = n
 			}
 		case "properties":
+			s.describesMembers = true
 			for name, sub := range rawjson.Members(v) {
 				b.declared[string(name)] = true
 				s.properties = append(s.properties, property{name, b.shape(sub)})

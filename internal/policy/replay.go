@@ -1,0 +1,217 @@
+package policy
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"sluice/internal/ledger"
+	"sluice/internal/rawjson"
+)
+
+// facts is what a call's entry says of the action, beyond its own members.
+// An intent, claims and an address are too telling for a log that may be
+// shared, so it only says that there were such.
+type facts struct {
+	Owner    string   `json:"owner,omitzero"`
+	Runtime  string   `json:"runtime,omitzero"`
+	Tenant   string   `json:"tenant,omitzero"`
+	Front    string   `json:"front,omitzero"`
+	Groups   []string `json:"groups,omitempty"`
+	Key      string   `json:"key,omitzero"`
+	Consent  Consent  `json:"consent,omitzero"`
+	Withheld string   `json:"withheld,omitzero"` // variables, separated by spaces
+}
+
+// Facts returns the Data for an action's ledger entry, from which Replay
+// rebuilds the action. It is nil for a plain caller on stdio.
+func Facts(a *Action) rawjson.Value {
+	c := a.Caller
+	var out rawjson.Value
+	// This runs for every call, so it does without reflection.
+	add := func(name, text string) {
+		if text != "" {
+			out = rawjson.AppendQuote(append(append(slices.Grow(out, 96), ','), name...), text)
+		}
+	}
+	add(`"owner":`, c.Owner)
+	add(`"runtime":`, c.Runtime)
+	add(`"tenant":`, c.Tenant)
+	add(`"key":`, c.Key)
+	if c.Front != "stdio" {
+		add(`"front":`, c.Front)
+	}
+	if consent := cmp.Or(a.Consent, a.Tool.Consent); consent != ByPolicy {
+		out = append(append(out, `,"consent":`...), rawjson.Number(int64(consent))...)
+	}
+	withheld := make([]string, 0, 3)
+	if a.Intent != nil {
+		withheld = append(withheld, "intent")
+	}
+	if c.Claims != nil {
+		withheld = append(withheld, "caller.claims")
+	}
+	if len(c.Groups) > maxGroups {
+		withheld = append(withheld, "caller.groups")
+	} else if len(c.Groups) > 0 {
+		out = append(append(out, `,"groups":`...), rawjson.From(c.Groups)...)
+	}
+	add(`"withheld":`, strings.Join(withheld, " "))
+	if out == nil {
+		return nil
+	}
+	out[0] = '{'
+	return append(out, '}')
+}
+
+// maxGroups keeps a directory's worth of groups out of every entry.
+const maxGroups = 16
+
+// Change is a past call that a policy would decide otherwise, or cannot decide.
+type Change struct {
+	Seq     int64     `json:"seq"`
+	Time    time.Time `json:"time"`
+	Caller  string    `json:"caller"`
+	Tool    string    `json:"tool"`
+	Was     Effect    `json:"was"`
+	WasRule string    `json:"was_rule"`
+	// Now is an effect, or Undecidable.
+	Now    string `json:"now"`
+	Rule   string `json:"rule,omitzero"`
+	Reason string `json:"reason"`
+}
+
+// Undecidable is Change.Now for a call of which too little is kept.
+const Undecidable = "undecidable"
+
+// Same reports whether the policy would have changed nothing.
+func (c Change) Same() bool { return c.Now == c.Was.String() }
+
+// Replay decides past calls again, oldest first, and yields one Change for each.
+// A call that needed an approval counts as one that asked.
+func (p *Policy) Replay(in *Inventory, calls iter.Seq2[*ledger.Row, error]) iter.Seq2[Change, error] {
+	return func(yield func(Change, error) bool) {
+		used := usage{}
+		for row, err := range calls {
+			if err != nil {
+				yield(Change{}, err)
+				return
+			}
+			c := Change{Seq: row.Seq, Time: row.At(), Caller: row.Caller, Tool: row.Source + "/" + row.Tool, Was: pastEffect(row), WasRule: row.Rule}
+			if c.Was == 0 {
+				continue
+			}
+			v, unknown := p.again(in, row)
+			if unknown != "" {
+				c.Now, c.Reason = Undecidable, unknown
+			} else {
+				if v.Effect == Allow || v.Effect == Ask && row.Status == ledger.Allowed {
+					v = used.count(v, row)
+				}
+				c.Now, c.Rule, c.Reason = v.Effect.String(), v.Rule, v.Reason
+			}
+			if !yield(c, nil) {
+				return
+			}
+		}
+	}
+}
+
+// pastEffect is 0 for a call that was refused before the rules were asked.
+func pastEffect(row *ledger.Row) Effect {
+	switch {
+	case row.Status == ledger.Quarantined || row.Rule == RuleArguments || row.Rule == "":
+		return 0
+	case row.Status == ledger.ApprovalRequired || row.Approval != "":
+		return Ask
+	case row.Status == ledger.Allowed:
+		return Allow
+	}
+	return Deny
+}
+
+// again returns the verdict on a past call, or else why there is none.
+func (p *Policy) again(in *Inventory, row *ledger.Row) (v Verdict, unknown string) {
+	switch {
+	case row.Kept == ledger.Cut:
+		return v, "only the start of its arguments was kept"
+	case row.Kept != ledger.Whole || rawjson.CheckLoose(row.Args) != nil:
+		return v, "its arguments are erased"
+	}
+	var f facts
+	_ = json.Unmarshal(row.Data, &f) // a plain call has none
+	a := &Action{Method: cmp.Or(row.Method, callMethod), Args: row.Args, Time: row.At(), Consent: f.Consent, Caller: &Caller{
+		Name: row.Caller, Owner: f.Owner, Runtime: f.Runtime, Tenant: f.Tenant, Front: cmp.Or(f.Front, "stdio"), Groups: f.Groups, Key: f.Key,
+	}}
+	if a.Tool = in.byName[row.Source+"/"+row.Tool]; a.Tool == nil || a.Method != callMethod {
+		a.Tool = in.tool(row.Source, row.Tool, nil)
+	}
+	s := newScope(a, knowsAll)
+	s.lacks = lacking(in, row, a, f)
+	var sure matches
+	var possible []*rule
+	for _, r := range p.rules {
+		if !r.covers(a.Tool, a.Method) {
+			continue
+		}
+		s.missed = ""
+		if matched, err := r.when.eval(s); err != nil && s.missed != "" {
+			possible, unknown = append(possible, r), "rule "+r.Name+" reads "+s.missed+", which is not on record as it was then"
+		} else {
+			sure.add(r, a.Tool, matched, err)
+		}
+	}
+	if twin := s.release(); twin != nil {
+		return refuseArgs(twin), ""
+	}
+	if len(p.outcomes(sure, possible, a)) > 1 {
+		return v, unknown
+	}
+	if v = p.conclude(sure, a); row.Rule == RuleFlow && v.Effect == Allow {
+		v.Effect, v.Rule = Ask, RuleFlow
+	}
+	return v, ""
+}
+
+// lacking tells which variables cannot be rebuilt for a past call.
+func lacking(in *Inventory, row *ledger.Row, a *Action, f facts) func(string) bool {
+	gone := strings.Fields(f.Withheld)
+	if ledger.PayloadDigest(row.Kind, row.Salt, row.Args) != row.Digest {
+		gone = append(gone, "args") // a secret in them was masked
+	}
+	if a.Caller.Front != "stdio" && a.Caller.Front != "cli" {
+		gone = append(gone, "caller.address")
+	}
+	if in.servers[row.Source] == nil && !a.Tool.Source.Builtin {
+		gone = append(gone, "source.target", "source.remote", "tool.labels")
+	}
+	repinned := a.Method == callMethod && a.Tool.Hash != row.Definition
+	return func(name string) bool {
+		return slices.Contains(gone, name) || repinned && strings.HasPrefix(name, "tool.") && name != "tool.name"
+	}
+}
+
+// usage holds, by rule and caller, when each of the calls that count against a rate expires.
+type usage map[[2]string][]time.Time
+
+func (u usage) count(v Verdict, row *ledger.Row) Verdict {
+	now := row.At()
+	for _, r := range v.rates {
+		key := [2]string{r.Name, row.Caller}
+		for len(u[key]) > 0 && !u[key][0].After(now) {
+			u[key] = u[key][1:]
+		}
+		if int64(len(u[key])) >= r.Rate.Calls {
+			return Verdict{Effect: Deny, Rule: r.Name, Reason: (&RateError{r.Name, r.Rate, u[key][0].Sub(now)}).Error()}
+		}
+	}
+	for _, r := range v.rates {
+		key := [2]string{r.Name, row.Caller}
+		u[key] = append(u[key], now.Add(r.Rate.Per.D()))
+	}
+	return v
+}
