@@ -1,0 +1,201 @@
+package redact
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math/bits"
+	"sort"
+	"sync"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"sluice/internal/rawjson"
+)
+
+// A view is a text without the spellings that differ from one encoder to the
+// next: \u00e9, \/, %2F, and the line breaks in wrapped base64. What every
+// JSON encoder must escape stays, and patterns come in those forms instead.
+type view struct {
+	raw, text []byte
+	edits     []edit // none when text is raw
+	buffer    []byte
+}
+
+// An edit put text[at:end] in place of raw[rawAt:rawEnd].
+type edit struct{ at, end, rawAt, rawEnd int }
+
+var views = sync.Pool{New: func() any { return new(view) }}
+
+func (v *view) release() {
+	v.raw, v.text = nil, nil
+	views.Put(v)
+}
+
+func newView(raw []byte) *view {
+	v := views.Get().(*view)
+	v.raw, v.text, v.edits = raw, raw, v.edits[:0]
+	out, done := v.buffer[:0], 0
+	var scratch [16]byte
+	for escape, wrap := nextEscape(raw, 0), nextWrap(raw, 0); escape < len(raw) || wrap < len(raw); {
+		start, end, text := wrap, 0, scratch[:0]
+		if wrap < escape {
+			end = wrap + lineBreak(raw[wrap:])
+			wrap = nextWrap(raw, end)
+		} else {
+			start, end, text = unescape(text, raw, done, escape)
+			escape = nextEscape(raw, max(end, escape+1))
+		}
+		if start < done || start == end {
+			continue
+		}
+		out = append(append(out, raw[done:start]...), text...)
+		v.edits, done = append(v.edits, edit{len(out) - len(text), len(out), start, end}), end
+	}
+	if len(v.edits) > 0 {
+		v.buffer = append(out, raw[done:]...)
+		v.text = v.buffer
+	}
+	return v
+}
+
+// search also looks in the raw text, where a % or \ just before a value has not changed its start.
+func (v *view) search(m *matcher) []span {
+	if m == nil {
+		return nil
+	}
+	spans := m.find(v.raw)
+	if len(v.edits) > 0 {
+		spans = append(spans, v.locate(m.find(v.text))...)
+	}
+	return spans
+}
+
+// locate moves spans from the view to the raw text.
+func (v *view) locate(spans []span) []span {
+	for i := range spans {
+		s := &spans[i]
+		s.start, _ = v.origin(s.start)
+		_, s.end = v.origin(s.end - 1)
+	}
+	return spans
+}
+
+// origin returns the raw bytes that text[i] came from.
+func (v *view) origin(i int) (start, end int) {
+	if n := sort.Search(len(v.edits), func(n int) bool { return v.edits[n].at > i }); n > 0 {
+		e := v.edits[n-1]
+		if i < e.end {
+			return e.rawAt, e.rawEnd
+		}
+		i += e.rawEnd - e.end
+	}
+	return i, i + 1
+}
+
+// nextEscape returns the place of the next %, \u or \/ from i on, or len(text).
+func nextEscape(text []byte, i int) int {
+	const each = 0x0101010101010101
+	zeros := func(w uint64) uint64 { return (w - each) &^ w & (0x80 * each) }
+	for ; i+9 <= len(text); i += 8 { // eight places at a time
+		w, next := binary.LittleEndian.Uint64(text[i:]), binary.LittleEndian.Uint64(text[i+1:])
+		slash := w ^ '\\'*each
+		if hit := zeros(w^'%'*each) | zeros(slash|(next^'u'*each)) | zeros(slash|(next^'/'*each)); hit != 0 {
+			return i + bits.TrailingZeros64(hit)/8
+		}
+	}
+	for ; i+1 < len(text); i++ {
+		if text[i] == '%' || text[i] == '\\' && (text[i+1] == 'u' || text[i+1] == '/') {
+			return i
+		}
+	}
+	return len(text)
+}
+
+// unescape appends what the escape at raw[i] stands for, and returns its
+// extent, which is empty if it is none. It starts no earlier than floor.
+func unescape(out, raw []byte, floor, i int) (start, end int, text []byte) {
+	if raw[i] == '%' {
+		c := hexAt(raw, i+1, 2)
+		if c < 0 {
+			return i, i, nil
+		}
+		for end = i + 3; c == '%' && hexAt(raw, end, 2) >= 0; end += 2 { // encoded again
+			c = hexAt(raw, end, 2)
+		}
+		return i, end, append(out, byte(c))
+	}
+	// JSON inside a JSON string doubles the backslashes. Any more belong to what comes before.
+	run := 1
+	for i-run >= floor && raw[i-run] == '\\' {
+		run++
+	}
+	slashes := min(run&-run, 4)
+	if raw[i+1] == '/' {
+		if run == 3 {
+			slashes = 3
+		}
+		return i + 1 - slashes, i + 2, append(out, '/')
+	}
+	r, end := hexAt(raw, i+2, 4), i+6
+	if r < 0 {
+		return i, i, nil
+	}
+	if low := end + slashes + 1; utf16.IsSurrogate(r) && low < len(raw) && string(raw[low-2:low]) == `\u` {
+		if pair := utf16.DecodeRune(r, hexAt(raw, low, 4)); pair != utf8.RuneError {
+			r, end = pair, low+4
+		}
+	}
+	text = utf8.AppendRune(out, r)
+	for n := slashes; n > 0 && (r < ' ' || r == '"' || r == '\\'); n /= 2 {
+		text = []byte(escaped(string(text)))
+	}
+	return i + 1 - slashes, end, text
+}
+
+// escaped returns s as it is inside a JSON string.
+func escaped(s string) string {
+	quoted := rawjson.Quote(s)
+	return string(quoted[1 : len(quoted)-1])
+}
+
+// hexAt returns the number that n hex digits at text[i] spell, or -1.
+func hexAt(text []byte, i, n int) (r rune) {
+	if i+n > len(text) {
+		return -1
+	}
+	for _, c := range text[i : i+n] {
+		if !is(c, hex) {
+			return -1
+		}
+		r = r<<4 | rune(c&15+c>>6*9)
+	}
+	return r
+}
+
+// nextWrap returns the place of the next line break after 60 or more characters of base64, or len(text).
+func nextWrap(text []byte, i int) int {
+	const step = 30 // such a line covers a whole step
+	for ; i+step <= len(text); i += step {
+		w := text[i : i+step]
+		in := func(n int) class { return classes[w[n]] & classes[w[n+1]] & classes[w[n+2]] & classes[w[n+3]] }
+		if in(0)&in(8)&in(16)&in(26)&base64Char == 0 {
+			continue
+		}
+		end := skip(text, i, base64Char)
+		if end >= 60 && lineBreak(text[end:]) > 0 && skip(text[:end], end-60, base64Char) == end {
+			return end
+		}
+		i = max(i, end-step)
+	}
+	return len(text)
+}
+
+// lineBreak returns the length of the line break that text starts with, escaped or not.
+func lineBreak(text []byte) int {
+	for _, spelling := range [...]string{"\n", "\r\n", `\n`, `\r\n`, `\\n`, `\\r\\n`} {
+		if bytes.HasPrefix(text, []byte(spelling)) {
+			return len(spelling)
+		}
+	}
+	return 0
+}
