@@ -47,14 +47,6 @@ func (d *Desk) readRoster(from store.Reader) (roster, error) {
 	return all, nil
 }
 
-// rosterIn uses the cache, except in a transaction, which must see the latest.
-func (d *Desk) rosterIn(from store.Reader) (roster, error) {
-	if tx, ok := from.(*store.Tx); ok {
-		return d.readRoster(tx)
-	}
-	return d.roster.Get()
-}
-
 func (all roster) byKey(key string) (Approver, bool) {
 	i := slices.IndexFunc(all, func(a Approver) bool { return a.Key == key })
 	if i < 0 {

@@ -70,23 +70,23 @@ func (d *Desk) decide(tx *store.Tx, rec *record, dec Decision, w Word) (entry le
 	if err := r.Accepts(dec); err != nil {
 		return entry, err
 	}
-	approvers, err := d.readRoster(tx)
+	auth, err := d.authority.Get()
 	if err != nil {
 		return entry, err
 	}
 	statement := r.Statement(dec)
-	proof, err := approvers.eligible(r).prove(statement, w, dec.Approve && r.Signed)
+	proof, err := auth.approvers.eligible(r).prove(statement, w, dec.Approve && r.Signed)
 	if err != nil {
 		return entry, err
 	}
 
 	status := string(Denied)
+	r.Proofs = append(r.Proofs, proof)
 	if dec.Approve {
 		if slices.Contains(r.Signers, proof.By) {
 			return entry, fmt.Errorf("%s has already signed request %s, which needs %d approvers", proof.By, r.ID, r.Quorum)
 		}
-		rec.Yeses = append(rec.Yeses, proof)
-		rec.tally(approvers, d.now())
+		auth.tally(r, d.now())
 		if status = "signed"; r.State == Approved {
 			status, r.Expires = string(Approved), d.now().Add(time.Duration(rec.UseWithin)*time.Second)
 		}

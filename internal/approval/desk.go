@@ -37,8 +37,7 @@ type Desk struct {
 	ledger    *ledger.Ledger
 	box       keys.Box
 	lookupKey []byte
-	roster    *store.Cache[roster]
-	standing  *store.Cache[standingIndex]
+	authority *store.Cache[*authority]
 	changed   atomic.Pointer[chan struct{}]
 	now       func() time.Time
 
@@ -53,10 +52,25 @@ func Open(s *store.Store, l *ledger.Ledger, ring *keys.Ring) *Desk {
 		box: ring.Box("approvals"), lookupKey: ring.Seed("approval lookup"),
 		popups: web.NewLimiter(6, time.Minute),
 	}
-	d.roster = store.NewCache(s, func() (roster, error) { return d.readRoster(s) })
-	d.standing = store.NewCache(s, d.indexStanding)
+	d.authority = store.NewCache(s, d.loadAuthority)
 	d.changed.Store(new(make(chan struct{})))
 	return d
+}
+
+// authority is who may sign, and what may run unasked, in one epoch. A
+// transaction may use it too, since beginning one brings the epoch up to date.
+type authority struct {
+	approvers roster
+	standing  map[coverage]*liveStanding
+}
+
+func (d *Desk) loadAuthority() (*authority, error) {
+	approvers, err := d.readRoster(d.store)
+	if err != nil {
+		return nil, err
+	}
+	standing, err := d.indexStanding()
+	return &authority{approvers, standing}, err
 }
 
 // Close waits for announcements that are on their way.

@@ -1,6 +1,7 @@
 package approval
 
 import (
+	"cmp"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
@@ -44,9 +45,9 @@ type Ask struct {
 	Params rawjson.Value
 	// Shown is Action.Args with secrets masked.
 	Shown rawjson.Value
-	// Ref, if set, is an outside name for the request. Calls join only under
-	// the same Ref, and once that request is closed the Ref opens no other.
-	Ref string
+	// ID, if set, is an outside name to use as the request's id. Calls join only
+	// under the same ID, and once that request is closed the ID opens no other.
+	ID string
 }
 
 func (a *Ask) shown() rawjson.Value {
@@ -67,11 +68,11 @@ func (a *Ask) terms() Terms {
 // lookup is keyed, so that the store alone cannot confirm a guess at the arguments.
 func (d *Desk) lookup(a *Ask, digest string) string {
 	mac := hmac.New(sha256.New, d.lookupKey)
-	mac.Write(rawjson.From([]string{digest, a.Ref}))
+	mac.Write(rawjson.From([]string{digest, a.ID}))
 	return hex.EncodeToString(mac.Sum(nil))
 }
 
-// Grant lets a call run.
+// Grant lets a call run. It may be shared, so callers do not change it.
 type Grant struct {
 	ID string
 	// Spend uses the approval up, in the transaction that records the call, or
@@ -81,48 +82,56 @@ type Grant struct {
 
 // Cover returns the approval that lets this call run, or nil.
 func (d *Desk) Cover(a *Ask) (*Grant, error) {
-	terms := a.terms()
-	if !terms.Firm {
-		index, err := d.standing.Get()
-		if err != nil {
-			return nil, err
-		}
-		if s := index.find(a.Action, d.now); s != nil {
-			return &Grant{ID: s.ID}, nil
+	auth, err := d.authority.Get()
+	if err != nil {
+		return nil, err
+	}
+	terms, tool := a.terms(), a.Action.Tool
+	standing := auth.covering(coverage{a.Action.Caller.Name, tool.Source.Name, tool.Source.Target, a.Action.Method, tool.Name, tool.Hash}, d.now())
+	if standing == nil || terms.Firm {
+		return d.approval(d.lookup(a, a.Action.Digest(a.Detail)), terms)
+	}
+	if standing.holds.Load() > 0 {
+		lookup := d.lookup(a, a.Action.Digest(a.Detail))
+		if _, held := standing.held.Load(lookup); held {
+			if grant, err := d.approval(lookup, terms); grant != nil || err != nil {
+				return grant, err
+			}
+			if _, held := standing.held.LoadAndDelete(lookup); held {
+				standing.holds.Add(-1)
+			}
 		}
 	}
-	lookup := d.lookup(a, a.Action.Digest(a.Detail))
-	// The yeses have to meet today's terms, whatever those were when they were given.
-	approved := func(from store.Reader) (*record, error) {
-		rec, err := d.read(from, byLookup, lookup)
-		if errors.Is(err, ErrNotFound) {
-			return nil, ErrSpent
-		} else if err != nil {
-			return nil, err
-		}
-		approvers, err := d.rosterIn(from)
+	return &standing.grant, nil
+}
+
+// approval returns the grant of an approved request, or nil. Its yeses have to
+// meet today's terms, whatever those were when they were given.
+func (d *Desk) approval(lookup string, terms Terms) (*Grant, error) {
+	approved := func(from store.Reader, where, arg string) (*record, error) {
+		rec, err := d.read(from, where, arg)
 		if err != nil {
 			return nil, err
 		}
 		rec.Request.Terms = terms
-		if rec.tally(approvers, d.now()); rec.Lookup != lookup || rec.Request.State != Approved {
+		if err := d.tally(&rec.Request); err != nil {
+			return nil, err
+		}
+		if rec.Lookup != lookup || rec.Request.State != Approved {
 			return nil, ErrSpent
 		}
 		return rec, nil
 	}
-	seen, err := approved(d.store)
-	if errors.Is(err, ErrSpent) {
+	seen, err := approved(d.store, byLookup, lookup)
+	if errors.Is(err, ErrSpent) || errors.Is(err, ErrNotFound) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
 	return &Grant{ID: seen.Request.ID, Spend: func(tx *store.Tx) error {
-		rec, err := approved(tx)
+		rec, err := approved(tx, byID, seen.Request.ID)
 		if err != nil {
 			return err
-		}
-		if rec.Request.ID != seen.Request.ID {
-			return ErrSpent
 		}
 		rec.Request.State = Spent
 		return d.save(tx, rec)
@@ -158,7 +167,7 @@ func (d *Desk) Hold(cfg config.Approvals, a *Ask) (*Request, error) {
 }
 
 func joinable(rec *record) bool {
-	return rec.Request.Open() || rec.Request.State == Denied || rec.Request.Ref != ""
+	return rec.Request.Open() || rec.Request.State == Denied || rec.Request.Named
 }
 
 // join brings an open request up to date with the policy.
@@ -171,20 +180,18 @@ func (d *Desk) join(rec *record, terms Terms) error {
 		if err != nil {
 			return err
 		}
-		approvers, err := d.readRoster(tx)
-		if err != nil {
-			return err
-		}
 		*rec = *fresh
 		rec.Request.Terms = terms
-		rec.tally(approvers, d.now())
+		if err := d.tally(&rec.Request); err != nil {
+			return err
+		}
 		return d.save(tx, rec)
 	})
 }
 
 // told notes that the caller has heard a no, so that it may ask again.
 func (d *Desk) told(r *Request) error {
-	if r.State != Denied || r.Ref != "" {
+	if r.State != Denied || r.Named {
 		return nil
 	}
 	return d.store.Write(func(tx *store.Tx) error {
@@ -195,7 +202,7 @@ func (d *Desk) told(r *Request) error {
 func (d *Desk) create(cfg config.Approvals, a *Ask, terms Terms, digest, lookup string) (*record, error) {
 	now, caller, tool := d.now(), a.Action.Caller, a.Action.Tool
 	rec := &record{Lookup: lookup, UseWithin: int64(cfg.UseWithin.D().Seconds()), Request: Request{
-		ID: newID(), State: Pending, Ref: a.Ref, Terms: terms,
+		ID: cmp.Or(a.ID, newID()), Named: a.ID != "", State: Pending, Front: caller.Front, Terms: terms,
 		Caller: caller.Name, Owner: caller.Owner, CallerKey: caller.Key,
 		Source: tool.Source.Name, Target: tool.Source.Target, Method: a.Action.Method, Tool: tool.Name, Definition: tool.Hash,
 		Created: now, Expires: now.Add(cfg.Expire.D()),
@@ -213,20 +220,21 @@ func (d *Desk) create(cfg config.Approvals, a *Ask, terms Terms, digest, lookup 
 		if err := makeRoom(tx, cfg, r, len(call)); err != nil {
 			return err
 		}
-		approvers, err := d.readRoster(tx)
-		if err != nil {
-			return err
+		if _, err := d.read(tx, byID, r.ID); !errors.Is(err, ErrNotFound) {
+			return cmp.Or(err, fmt.Errorf("request %s was made for another action, or the tool has changed since", r.ID))
 		}
 		r.Digest = entry.Digest
-		rec.tally(approvers, now)
+		if err := d.tally(r); err != nil {
+			return err
+		}
 		if err := tx.Exec(`UPDATE approval_requests SET lookup = NULL WHERE lookup = $1`, lookup); err != nil {
 			return err
 		}
 		if err := tx.Exec(`INSERT INTO approval_calls (id, bytes, sealed) VALUES ($1, $2, $3)`, r.ID, len(call), call); err != nil {
 			return err
 		}
-		return tx.Exec(`INSERT INTO approval_requests (id, caller, lookup, ref, created, expires, sealed) VALUES ($1, $2, $3, $4, $5, $6, $7)`,
-			r.ID, r.Caller, lookup, r.Ref, now.UnixMicro(), r.Expires.Unix(), seal(d, requestsTable, r.ID, rec))
+		return tx.Exec(`INSERT INTO approval_requests (id, caller, lookup, created, expires, sealed) VALUES ($1, $2, $3, $4, $5, $6)`,
+			r.ID, r.Caller, lookup, now.UnixMicro(), r.Expires.Unix(), seal(d, requestsTable, r.ID, rec))
 	}
 	return rec, d.ledger.Append(entry)
 }

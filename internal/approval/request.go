@@ -31,8 +31,9 @@ var ErrNotFound = errors.New("there is no such request")
 type Request struct {
 	ID    string `json:"id"`
 	State State  `json:"status"`
-	// Ref is the outside name of the request, such as the id of a Nostr event.
-	Ref        string `json:"ref,omitzero"`
+	// Named says that the ID came from outside, as a Nostr event's does.
+	Named      bool   `json:"named,omitzero"`
+	Front      string `json:"front,omitzero"`
 	Caller     string `json:"caller"`
 	Owner      string `json:"owner,omitzero"`
 	CallerKey  string `json:"caller_key,omitzero"`
@@ -51,6 +52,8 @@ type Request struct {
 	// Signed says that only signatures count, and Signers who has given one that does.
 	Signed  bool     `json:"needs_signature,omitzero"`
 	Signers []string `json:"signers,omitzero"`
+	// Proofs are all the answers given so far, whether or not they count.
+	Proofs []Proof `json:"proofs,omitzero"`
 	// Denial is the person's reason for a no, if they gave one.
 	Denial string `json:"denial,omitzero"`
 
@@ -109,54 +112,58 @@ type record struct {
 	Request   Request `json:"request"`
 	Lookup    string  `json:"lookup"`
 	UseWithin int64   `json:"use_within"` // seconds
-	Yeses     []Proof `json:"yeses,omitzero"`
 }
 
-// tally sets the state of an open request from the clock and the yeses that count now.
-func (rec *record) tally(approvers roster, now time.Time) {
-	r := &rec.Request
+// tally sets the state of an open request from the clock and from what counts now.
+func (auth *authority) tally(r *Request, now time.Time) {
 	if !r.Open() {
 		return
 	}
-	r.Signed, r.Signers = len(approvers) > 0 || r.strict(), nil
-	eligible := approvers.eligible(r)
-	for _, yes := range rec.Yeses {
-		if !r.Signed {
-			break
+	r.Signed, r.Signers = len(auth.approvers) > 0 || r.strict(), nil
+	approved := !r.Firm && auth.covering(r.coverage(), now) != nil
+	for _, p := range r.Proofs {
+		if !r.approvedBy(p.Statement) {
+			continue
 		}
-		if name, err := eligible.verify(&yes); err == nil && r.approvedBy(yes.Statement) && !slices.Contains(r.Signers, name) {
+		if p.Signature == "" {
+			approved = approved || !r.Signed
+		} else if name, err := auth.approvers.eligible(r).verify(&p); err == nil && !slices.Contains(r.Signers, name) {
 			r.Signers = append(r.Signers, name)
 		}
 	}
 	switch {
 	case !now.Before(r.Expires):
 		r.State = Expired
-	case len(r.Signers) >= r.Quorum, !r.Signed && len(rec.Yeses) > 0:
+	case approved || len(r.Signers) >= r.Quorum:
 		r.State = Approved
 	default:
 		r.State = Pending
 	}
 }
 
+func (d *Desk) tally(r *Request) error {
+	auth, err := d.authority.Get()
+	if err == nil {
+		auth.tally(r, d.now())
+	}
+	return err
+}
+
 // read returns the one record that a condition selects, tallied.
 func (d *Desk) read(from store.Reader, where, arg string) (*record, error) {
-	approvers, err := d.rosterIn(from)
-	if err != nil {
-		return nil, err
-	}
 	rec, err := unseal[record](d, requestsTable)(from.Row(selectRequest+where, arg))
 	if errors.Is(err, store.ErrNoRows) {
 		return nil, ErrNotFound
 	} else if err != nil {
 		return nil, err
 	}
-	rec.tally(approvers, d.now())
-	return rec, nil
+	return rec, d.tally(&rec.Request)
 }
 
 const (
 	byID     = `WHERE id = $1`
 	byLookup = `WHERE lookup = $1`
+	withCall = `WHERE id IN (SELECT id FROM approval_calls) `
 )
 
 // save writes a record back, and drops the call once it can no longer run.
@@ -231,28 +238,28 @@ func (d *Desk) Find(caller, id string) (*Request, error) {
 type Filter struct {
 	// Closed includes those that are denied, spent or expired.
 	Closed bool
-	// Ref keeps only those whose Ref starts with it.
-	Ref string
+	// Front, if set, keeps only those that came through it.
+	Front string
 }
 
 // Requests lists requests without their calls, oldest first.
 func (d *Desk) Requests(f Filter) ([]*Request, error) {
-	approvers, err := d.roster.Get()
-	if err != nil {
-		return nil, err
-	}
-	query := selectRequest + `WHERE substr(ref, 1, length($1)) = $1`
+	query := selectRequest
 	if !f.Closed {
-		query += ` AND id IN (SELECT id FROM approval_calls)`
+		query += withCall
 	}
-	records, err := store.All(d.store, unseal[record](d, requestsTable), query+` ORDER BY created`, f.Ref)
+	records, err := store.All(d.store, unseal[record](d, requestsTable), query+`ORDER BY created`)
 	if err != nil {
 		return nil, err
 	}
 	var requests []*Request
 	for _, rec := range records {
-		if rec.tally(approvers, d.now()); f.Closed || rec.Request.Open() {
-			requests = append(requests, &rec.Request)
+		r := &rec.Request
+		if err := d.tally(r); err != nil {
+			return nil, err
+		}
+		if (f.Closed || r.Open()) && (f.Front == "" || f.Front == r.Front) {
+			requests = append(requests, r)
 		}
 	}
 	return requests, nil
@@ -267,7 +274,7 @@ func (d *Desk) Wait(ctx context.Context, id string) (*Request, error) {
 	tick := time.NewTicker(pollInterval)
 	defer tick.Stop()
 	for {
-		changed := *d.changed.Load()
+		changed, epoch := *d.changed.Load(), d.store.Changed()
 		rec, err := d.read(d.store, byID, id)
 		if err != nil {
 			return nil, err
@@ -277,6 +284,7 @@ func (d *Desk) Wait(ctx context.Context, id string) (*Request, error) {
 		}
 		select {
 		case <-changed:
+		case <-epoch:
 		case <-tick.C:
 		case <-ctx.Done():
 		}

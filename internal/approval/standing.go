@@ -5,10 +5,11 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"sluice/internal/ledger"
-	"sluice/internal/policy"
 	"sluice/internal/rawjson"
 	"sluice/internal/store"
 )
@@ -108,23 +109,49 @@ func (s *Standing) coverage() coverage {
 	return coverage{s.Caller, s.Source, s.Target, s.Method, s.Tool, s.Definition}
 }
 
-type standingIndex map[coverage]*Standing
-
-func (d *Desk) indexStanding() (standingIndex, error) {
-	all, err := d.Standing()
-	index := standingIndex{}
-	for _, s := range all {
-		if !s.Void {
-			index[s.coverage()] = &s
-		}
-	}
-	return index, err
+func (r *Request) coverage() coverage {
+	return coverage{r.Caller, r.Source, r.Target, r.Method, r.Tool, r.Definition}
 }
 
-func (index standingIndex) find(a *policy.Action, now func() time.Time) *Standing {
-	for _, caller := range [...]string{"", a.Caller.Name} {
-		s := index[coverage{caller, a.Tool.Source.Name, a.Tool.Source.Target, a.Method, a.Tool.Name, a.Tool.Hash}]
-		if s != nil && (s.Until.IsZero() || now().Before(s.Until)) {
+// liveStanding is a standing approval as the gate uses it.
+type liveStanding struct {
+	grant Grant
+	until time.Time
+	// held has the lookups of the requests that it released. Each is still
+	// spent by its call, so that it cannot be resumed afterwards.
+	held  sync.Map
+	holds atomic.Int64
+}
+
+func (d *Desk) indexStanding() (map[coverage]*liveStanding, error) {
+	all, err := d.Standing()
+	if err != nil || len(all) == 0 {
+		return nil, err
+	}
+	auth := authority{standing: map[coverage]*liveStanding{}}
+	for _, s := range all {
+		if !s.Void {
+			auth.standing[s.coverage()] = &liveStanding{grant: Grant{ID: s.ID}, until: s.Until}
+		}
+	}
+	open, err := store.All(d.store, unseal[record](d, requestsTable), selectRequest+withCall)
+	if err != nil {
+		return nil, err
+	}
+	for _, rec := range open {
+		if s := auth.covering(rec.Request.coverage(), d.now()); s != nil {
+			if _, known := s.held.LoadOrStore(rec.Lookup, true); !known {
+				s.holds.Add(1)
+			}
+		}
+	}
+	return auth.standing, nil
+}
+
+// covering returns the standing approval for every caller, or else for this one, or nil.
+func (auth *authority) covering(c coverage, now time.Time) *liveStanding {
+	for _, c.caller = range [...]string{"", c.caller} {
+		if s := auth.standing[c]; s != nil && !lapsed(s.until, now) {
 			return s
 		}
 	}

@@ -26,7 +26,6 @@ type Statement struct {
 	ID string `json:"id"`
 
 	// These repeat the request, if the statement answers one.
-	Ref        string `json:"ref,omitzero"`
 	Digest     string `json:"digest,omitzero"`
 	Caller     string `json:"caller,omitzero"`
 	Source     string `json:"source,omitzero"`
@@ -46,7 +45,7 @@ func (s *Statement) Bytes() []byte { return rawjson.Canonical(rawjson.From(s)) }
 // Statement returns what an approver signs to give this decision.
 func (r *Request) Statement(dec Decision) *Statement {
 	s := &Statement{
-		Type: statementType, What: Deny, ID: r.ID, Ref: r.Ref, Digest: r.Digest,
+		Type: statementType, What: Deny, ID: r.ID, Digest: r.Digest,
 		Caller: r.Caller, Source: r.Source, Tool: r.Tool, Definition: r.Definition,
 	}
 	if dec.Approve {

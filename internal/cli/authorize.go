@@ -33,10 +33,18 @@ func keyFlag(cmd *cobra.Command, key *string) {
 // word is the person's unsigned word.
 func word() approval.Word { return approval.Word{By: person(), Via: "cli"} }
 
+// keySigners sign with the kinds of key other than SSH. Each returns approval.ErrOtherKind for a --key that is not its own.
+var keySigners []func(ctx context.Context, a *app, keyFile string, s *approval.Statement) (key, signature string, err error)
+
 // sign signs s as one of the approvers, with the key in keyFile or else through ssh-agent.
 func (a *app) sign(ctx context.Context, keyFile string, approvers []approval.Approver, s *approval.Statement) (w approval.Word, err error) {
 	w = word()
 	if keyFile = cmp.Or(keyFile, os.Getenv("SLUICE_APPROVER_KEY")); keyFile != "" {
+		for _, signer := range keySigners {
+			if w.Key, w.Signature, err = signer(ctx, a, keyFile, s); !errors.Is(err, approval.ErrOtherKind) {
+				return w, err
+			}
+		}
 		w.Key, w.Signature, err = approval.SignWithFile(ctx, config.ExpandHome(keyFile), s, a.err)
 		return w, err
 	}

@@ -3,7 +3,6 @@ CREATE TABLE approval_requests (
     id      TEXT PRIMARY KEY,
     caller  TEXT NOT NULL,
     lookup  TEXT UNIQUE,     -- keyed hash of the action; NULL once a repeat is a new request
-    ref     TEXT NOT NULL,   -- the caller's own name for it, or empty
     created BIGINT NOT NULL, -- Unix microseconds
     expires BIGINT NOT NULL, -- Unix seconds
     sealed  BLOB NOT NULL
