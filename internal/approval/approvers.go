@@ -18,6 +18,8 @@ const (
 	approversTable = "approvers"
 	// proposalLife is how long a person has to sign an administrative change.
 	proposalLife = 10 * time.Minute
+	// maxSubject keeps a statement small enough for a ledger entry.
+	maxSubject = 24 << 10
 )
 
 // ErrUnsigned reports a yes or a change that came without the signature it needs.
@@ -126,6 +128,9 @@ func (d *Desk) Eligible(r *Request) ([]Approver, error) {
 // Propose returns the statement for an administrative change, such as "pins accept".
 // Whoever proposes keeps the statement and uses it once: it must not come back from a client.
 func (d *Desk) Propose(what string, subject rawjson.Value) *Statement {
+	if len(subject) > maxSubject {
+		subject = rawjson.Set(nil, rawjson.Quote(rawjson.Digest("sluice/subject/v1", subject)), "digest")
+	}
 	return &Statement{Type: statementType, What: what, ID: newID(), Subject: subject, Time: d.now().UTC().Truncate(time.Second)}
 }
 
@@ -146,7 +151,7 @@ func (d *Desk) Authorize(tx *store.Tx, s *Statement, w Word) (Proof, error) {
 type Signer func(*Statement) (Word, error)
 
 // change makes an administrative change with a person's word, and records it.
-func (d *Desk) change(s *Statement, sign Signer, entry ledger.Entry, apply func(*store.Tx, Proof) error) error {
+func (d *Desk) change(s *Statement, sign Signer, status string, apply func(*store.Tx, Proof) error) error {
 	w, err := sign(s)
 	if err != nil {
 		return err
@@ -156,7 +161,8 @@ func (d *Desk) change(s *Statement, sign Signer, entry ledger.Entry, apply func(
 		if err != nil {
 			return nil, err
 		}
-		entry.Kind, entry.Caller, entry.Data = ledger.KindApproval, proof.By, rawjson.From(entryData{Proof: &proof})
+		entry := s.entry()
+		entry.Status, entry.Caller, entry.Data = status, proof.By, rawjson.From(entryData{Proof: &proof})
 		if err := apply(tx, proof); err != nil {
 			return nil, err
 		}
@@ -171,9 +177,9 @@ func (d *Desk) Enrol(name string, key Key, sign Signer) error {
 		return fmt.Errorf("%q cannot name an approver; use up to 128 letters, digits and ._@+-", name)
 	}
 	a := Approver{Name: name, Key: key.String()}
-	s := d.Propose("approver add", rawjson.From(a))
+	s := d.Propose(whatEnrol, rawjson.From(a))
 	a.Added = d.now()
-	return d.change(s, sign, ledger.Entry{Status: "enrolled", Tool: name}, func(tx *store.Tx, _ Proof) error {
+	return d.change(s, sign, statusEnrolled, func(tx *store.Tx, _ Proof) error {
 		n, err := tx.Count(`INSERT INTO approvers (id, sealed) VALUES ($1, $2) ON CONFLICT DO NOTHING`, a.id(), seal(d, approversTable, a.id(), a))
 		if err == nil && n == 0 {
 			return errors.New("this key is already enrolled; see `sluice approver list`")
@@ -182,15 +188,10 @@ func (d *Desk) Enrol(name string, key Key, sign Signer) error {
 	})
 }
 
-// Remove takes keys off the roster. What they signed stops counting.
-func (d *Desk) Remove(keys []Approver, sign Signer) error {
-	s := d.Propose("approver remove", rawjson.From(keys))
-	return d.change(s, sign, ledger.Entry{Status: "removed", Tool: keys[0].Name}, func(tx *store.Tx, _ Proof) error {
-		for _, a := range keys {
-			if err := tx.Exec(`DELETE FROM approvers WHERE id = $1`, a.id()); err != nil {
-				return err
-			}
-		}
-		return nil
+// Remove takes a key off the roster. What it signed stops counting.
+func (d *Desk) Remove(a Approver, sign Signer) error {
+	s := d.Propose(whatRemove, rawjson.From(Approver{Name: a.Name, Key: a.Key}))
+	return d.change(s, sign, statusRemoved, func(tx *store.Tx, _ Proof) error {
+		return tx.Exec(`DELETE FROM approvers WHERE id = $1`, a.id())
 	})
 }

@@ -87,7 +87,7 @@ func (d *Desk) decide(tx *store.Tx, rec *record, dec Decision, w Word) (entry le
 			return entry, fmt.Errorf("%s has already signed request %s, which needs %d approvers", proof.By, r.ID, r.Quorum)
 		}
 		auth.tally(r, d.now())
-		if status = "signed"; r.State == Approved {
+		if status = statusSigned; r.State == Approved {
 			status, r.Expires = string(Approved), d.now().Add(time.Duration(rec.UseWithin)*time.Second)
 		}
 	} else {

@@ -22,6 +22,7 @@ import (
 
 	"sluice/internal/keys"
 	"sluice/internal/ledger"
+	"sluice/internal/pin"
 	"sluice/internal/rawjson"
 	"sluice/internal/store"
 	"sluice/internal/web"
@@ -38,6 +39,7 @@ type Desk struct {
 	box       keys.Box
 	lookupKey []byte
 	authority *store.Cache[*authority]
+	drift     *store.Cache[[]pin.Summary]
 	changed   atomic.Pointer[chan struct{}]
 	now       func() time.Time
 
@@ -53,6 +55,7 @@ func Open(s *store.Store, l *ledger.Ledger, ring *keys.Ring) *Desk {
 		popups: web.NewLimiter(6, time.Minute),
 	}
 	d.authority = store.NewCache(s, d.loadAuthority)
+	d.drift = store.NewCache(s, d.loadDrift)
 	d.changed.Store(new(make(chan struct{})))
 	return d
 }

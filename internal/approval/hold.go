@@ -209,7 +209,7 @@ func (d *Desk) create(cfg config.Approvals, a *Ask, terms Terms, digest, lookup 
 	}}
 	r := &rec.Request
 	call := d.sealCall(r.ID, a)
-	entry := &ledger.Record{Entry: r.entry(r.Caller, "requested"), Payload: rawjson.Quote(digest)}
+	entry := &ledger.Record{Entry: r.entry(r.Caller, statusRequested), Payload: rawjson.Quote(digest)}
 	entry.Keep = entry.Payload
 	entry.Check = func(tx *store.Tx) error {
 		if other, err := d.read(tx, byLookup, lookup); err == nil && joinable(other) {

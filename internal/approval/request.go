@@ -207,22 +207,28 @@ func (d *Desk) load(r *Request) error {
 	return nil
 }
 
-// Get returns a request with its call, for a person.
-func (d *Desk) Get(id string) (*Request, error) {
+// Status returns a request without its call.
+func (d *Desk) Status(id string) (*Request, error) {
 	rec, err := d.read(d.store, byID, id)
 	if err != nil {
 		return nil, err
 	}
-	if err = d.load(&rec.Request); errors.Is(err, store.ErrNoRows) {
-		// It was closed between the two reads.
-		if rec, err = d.read(d.store, byID, id); err == nil {
-			err = d.load(&rec.Request)
-		}
-	}
+	return &rec.Request, nil
+}
+
+// Get returns a request with its call, for a person.
+func (d *Desk) Get(id string) (*Request, error) {
+	r, err := d.Status(id)
 	if err != nil {
 		return nil, err
 	}
-	return &rec.Request, nil
+	if err = d.load(r); errors.Is(err, store.ErrNoRows) {
+		// It was closed between the two reads.
+		if r, err = d.Status(id); err == nil {
+			err = d.load(r)
+		}
+	}
+	return r, err
 }
 
 // Find is Get for the caller that made the request. Another caller's is not found.
@@ -275,12 +281,12 @@ func (d *Desk) Wait(ctx context.Context, id string) (*Request, error) {
 	defer tick.Stop()
 	for {
 		changed, epoch := *d.changed.Load(), d.store.Changed()
-		rec, err := d.read(d.store, byID, id)
+		r, err := d.Status(id)
 		if err != nil {
 			return nil, err
 		}
-		if rec.Request.State != Pending || ctx.Err() != nil {
-			return &rec.Request, d.told(&rec.Request)
+		if r.State != Pending || ctx.Err() != nil {
+			return r, d.told(r)
 		}
 		select {
 		case <-changed:

@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"sluice/internal/ledger"
 	"sluice/internal/rawjson"
 )
 
@@ -14,6 +15,18 @@ import (
 const (
 	Approve = "approve"
 	Deny    = "deny"
+)
+
+// This package's own changes, and the statuses of its entries that are not a State.
+const (
+	whatAllow, whatEnrol, whatRemove = "allow", "approver add", "approver remove"
+
+	statusRequested = "requested"
+	statusSigned    = "signed" // a yes that leaves the quorum short
+	statusStanding  = "standing"
+	statusRevoked   = "revoked"
+	statusEnrolled  = "enrolled"
+	statusRemoved   = "removed"
 )
 
 const statementType = "sluice/approval/v1"
@@ -42,6 +55,19 @@ type Statement struct {
 // Bytes returns the canonical JSON that a signature is made over.
 func (s *Statement) Bytes() []byte { return rawjson.Canonical(rawjson.From(s)) }
 
+// entry returns what the ledger entry of a statement repeats from it.
+func (s *Statement) entry() ledger.Entry {
+	e := ledger.Entry{Kind: ledger.KindApproval, Approval: s.ID, Source: s.Source, Tool: s.Tool, Definition: s.Definition}
+	if scope := s.Standing; scope != nil {
+		if e.Source = scope.Source; len(scope.Tools) == 1 {
+			e.Tool, e.Definition = scope.Tools[0].Tool, scope.Tools[0].Definition
+		}
+	} else if s.Subject != nil {
+		e.Tool = rawjson.Text(rawjson.Get(s.Subject, "name"))
+	}
+	return e
+}
+
 // Statement returns what an approver signs to give this decision.
 func (r *Request) Statement(dec Decision) *Statement {
 	s := &Statement{
@@ -54,7 +80,7 @@ func (r *Request) Statement(dec Decision) *Statement {
 	if dec.Approve && dec.Standing {
 		s.Standing = &Scope{
 			Caller: r.Caller, Source: r.Source, Target: r.Target, Method: r.Method,
-			Tools: map[string]string{r.Tool: r.Definition}, Until: dec.Until,
+			Tools: []Pinned{{r.Tool, r.Definition}}, Until: dec.Until,
 		}
 	}
 	return s

@@ -1,0 +1,73 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"sluice/internal/approval"
+	"sluice/internal/textfile"
+	"sluice/internal/visible"
+)
+
+const maxEntriesFile = 1 << 30
+
+func approvalsVerify(a *app) *cobra.Command {
+	var signers []string
+	cmd := &cobra.Command{
+		Use:   "verify FILE",
+		Short: "Check approvers' signatures in ledger entries, offline",
+		Example: "  sluice ledger list --kind approval --limit 0 --json > approvals.json\n" +
+			"  sluice approvals verify approvals.json --signer ada.pub",
+		Args: cobra.ExactArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			trusted, err := a.trustedSigners(signers)
+			if err != nil {
+				return err
+			}
+			var entries []byte
+			if args[0] == "-" {
+				entries, err = io.ReadAll(io.LimitReader(a.in, maxEntriesFile))
+			} else {
+				entries, err = textfile.Read(args[0], maxEntriesFile)
+			}
+			if err != nil {
+				return err
+			}
+			signed, unsigned, err := approval.VerifyEntries(entries, trusted)
+			if err != nil {
+				return fmt.Errorf("%s: %w", args[0], err)
+			}
+			if len(signed) == 0 {
+				return errors.New("there is no approver's signature in " + args[0])
+			}
+			for _, v := range signed {
+				fmt.Fprintln(a.out, visible.Line(fmt.Sprintf("%s signed %s", v.Approver.Name, v.Statement.Bytes())))
+			}
+			fmt.Fprintf(a.out, "Signatures that verify: %d. Answers and changes with none: %d.\n", len(signed), unsigned)
+			return nil
+		},
+	}
+	cmd.Flags().StringArrayVar(&signers, "signer", nil, "trust this public `key` or key file, instead of the enrolled approvers; may be repeated")
+	return cmd
+}
+
+func (a *app) trustedSigners(keys []string) (trusted []approval.Approver, err error) {
+	if len(keys) == 0 {
+		desk, err := a.desk()
+		if err != nil {
+			return nil, err
+		}
+		return desk.Approvers()
+	}
+	for _, text := range keys {
+		key, err := readApproverKey(text)
+		if err != nil {
+			return nil, err
+		}
+		trusted = append(trusted, approval.Approver{Name: approval.Fingerprint(key.String()), Key: key.String()})
+	}
+	return trusted, nil
+}
