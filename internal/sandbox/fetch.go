@@ -30,9 +30,9 @@ func (r *rules) fetch() error {
 	if r.private == "" {
 		return nil
 	}
-	argv := r.fetchCommand()
+	argv, err := r.fetchCommand()
 	if argv == nil {
-		return nil
+		return err
 	}
 	folder := filepath.Dir(r.private)
 	unlock, err := lockedfile.MutexAt(filepath.Join(folder, "lock")).Lock()
@@ -46,15 +46,20 @@ func (r *rules) fetch() error {
 		if err := r.install(argv); err != nil {
 			return fmt.Errorf("fetching its package failed (its log says why): %w", err)
 		}
-		npmrc, _ := os.ReadFile(config.ExpandHome("~/.npmrc"))
-		registries := regexp.MustCompile(`(?m)^(@[^:\s]+:)?registry *=[^@\n]*\n`).FindAllString(string(npmrc)+"\n", -1)
-		if err := durable.WriteFile(settings, []byte(strings.Join(registries, "")), 0o600); err != nil {
+		if err := durable.WriteFile(settings, []byte(registries(config.ExpandHome("~"))), 0o600); err != nil {
 			return err
 		}
 	}
 	r.read = append(r.read, settings, resolve(config.ExpandHome("~/.config/uv")))
 	r.Env = setenv(setenv(setenv(r.Env, "npm_config_userconfig", settings), "npm_config_offline", "true"), "UV_OFFLINE", "1")
 	return nil
+}
+
+// registries returns the lines of a folder's .npmrc that name a registry, without credentials.
+func registries(folder string) string {
+	npmrc, _ := os.ReadFile(filepath.Join(folder, ".npmrc"))
+	lines := regexp.MustCompile(`(?m)^[ \t\x{feff}]*(@[^:\s]+:)?registry *=.*`).FindAllString(string(npmrc), -1)
+	return regexp.MustCompile(`//[^/\s]*@`).ReplaceAllString(strings.Join(lines, "\n"), "//")
 }
 
 func (r *rules) install(argv []string) error {
@@ -75,10 +80,17 @@ func (r *rules) install(argv []string) error {
 		return err
 	}
 	defer p.Stdout.Close()
-	defer time.AfterFunc(fetchTimeout, p.Kill).Stop()
+	defer p.Kill()
 	_ = p.Stdin.Close()
-	_, _ = io.Copy(io.Discard, p.Stdout)
-	return p.Wait()
+	go func() { _, _ = io.Copy(io.Discard, p.Stdout) }()
+	select {
+	case <-p.done:
+		return p.err
+	case <-r.Cancel:
+		return errors.New("it was cancelled")
+	case <-time.After(fetchTimeout):
+		return fmt.Errorf("it took longer than %v", fetchTimeout)
+	}
 }
 
 // valued lists the options of npx and uvx that take the next argument.
@@ -87,10 +99,10 @@ const valued = `-p --package --registry --from -w --with --with-requirements --w
 
 // fetchCommand returns a command that installs the server's package and does
 // not run it, or nil if there is nothing to install.
-func (r *rules) fetchCommand() []string {
+func (r *rules) fetchCommand() ([]string, error) {
 	runner := filepath.Base(r.Argv[0])
 	if runner != "npx" && runner != "uvx" {
-		return nil
+		return nil, nil
 	}
 	at := 1
 	for ; at < len(r.Argv) && strings.HasPrefix(r.Argv[at], "-"); at++ {
@@ -99,25 +111,31 @@ func (r *rules) fetchCommand() []string {
 		}
 	}
 	if at >= len(r.Argv) {
-		return nil
+		return nil, nil
 	}
 	argv, name := slices.DeleteFunc(slices.Clone(r.Argv[:at]), func(arg string) bool { return arg == "--" }), r.Argv[at]
+	gives := func(options ...string) bool {
+		return slices.ContainsFunc(argv, func(arg string) bool { return slices.Contains(options, strings.Split(arg, "=")[0]) })
+	}
 	from := func(options ...string) {
-		if !slices.ContainsFunc(argv, func(arg string) bool { return slices.Contains(options, strings.Split(arg, "=")[0]) }) {
+		if !gives(options...) {
 			argv = append(argv, options[0], name)
 		}
 	}
 	if runner == "uvx" {
 		from("--from")
-		return append(argv, "python", "-c", "")
+		return append(argv, "python", "-c", ""), nil
 	}
 	// npx prefers what the project has installed, and a registry's package of that name may be a stranger's.
 	for dir := r.Dir; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		if modules := filepath.Join(dir, "node_modules"); resolve(filepath.Join(modules, name))+resolve(filepath.Join(modules, ".bin", name)) != "" {
 			r.read = append(r.read, resolve(modules), resolve(filepath.Join(dir, "package.json")))
-			return nil
+			return nil, nil
+		}
+		if dir != config.ExpandHome("~") && registries(dir) != "" && !gives("--registry") {
+			return nil, fmt.Errorf("%s/.npmrc names a registry, which the sandbox would not use; install the package in that project, or give npx --registry", dir)
 		}
 	}
 	from("--package", "-p")
-	return append(argv, "--", "node", "-e", "0")
+	return append(argv, "--", "node", "-e", "0"), nil
 }

@@ -117,7 +117,7 @@ func (s ruleset) allow(rights uint64, paths ...string) (err error) {
 func (s ruleset) add(path string, rights uint64) error {
 	fd, err := unix.Open(path, unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return nil //nolint:nilerr // what is missing or out of reach stays closed
+		return nil // what is missing or out of reach stays closed
 	}
 	defer func() { _ = unix.Close(fd) }()
 	var stat unix.Stat_t

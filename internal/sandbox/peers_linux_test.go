@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -74,6 +75,10 @@ func TestPeerNpx(t *testing.T) {
 	w.put(".npmrc", "registry="+server.URL+"\n//registry.example/:_authToken=private\n", 0o600)
 	must(t, exec.Command("tar", "-C", w.dir, "-czf", w.dir+"/registry/tiny.tgz", "package").Run())
 	startsOffline(w, requests, "npx", "-y", "tiny", "here")
+
+	spec := w.spec("network: none", "npx", "-y", "private")
+	spec.Dir = filepath.Dir(w.put("project/.npmrc", "registry="+server.URL+"/private", 0o600))
+	w.refuses(spec, "names a registry")
 }
 
 func TestPeerUvx(t *testing.T) {

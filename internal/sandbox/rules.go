@@ -73,7 +73,7 @@ func (r *rules) protect() error {
 	}
 	// The three files may be links to somewhere else.
 	paths := slices.Concat([]string{r.Home.StateDir, r.Home.ConfigDir, r.Home.Config(), r.Home.Keys(), r.Home.Store()}, r.Hide, keyrings())
-	if binary, err := os.Executable(); err == nil {
+	if binary, err := os.Executable(); err == nil && resolve(binary) != "" {
 		// A server may be Sluice itself.
 		if resolve(r.program) == resolve(binary) || strings.Contains(strings.Join(r.Argv, " "), binary) {
 			r.readOnly, r.pinned = []string{resolve(binary)}, trail(binary)

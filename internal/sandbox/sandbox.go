@@ -35,6 +35,8 @@ type Spec struct {
 	Narrow *config.Sandbox
 	// Refused, if set, is told of each host:port that the egress proxy turns down.
 	Refused func(host string)
+	// Cancel, once closed, abandons the fetch of a package. It does not end a started process.
+	Cancel <-chan struct{}
 
 	worker bool
 	// probe tries the confinement and runs nothing.

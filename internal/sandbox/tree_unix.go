@@ -4,6 +4,7 @@ package sandbox
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -56,7 +57,7 @@ func (r *rules) keep(plan *keeper.Plan, attr *syscall.SysProcAttr, stdin, stdout
 	if err != nil {
 		_, _ = control.Close(), planW.Close()
 		if plan.Namespaces {
-			return nil, forbiddenError{errors.Unwrap(err)}
+			return nil, forbiddenError{cmp.Or(errors.Unwrap(err), err)}
 		}
 		return nil, err
 	}

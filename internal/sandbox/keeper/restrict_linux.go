@@ -47,8 +47,8 @@ func prctl(option, value uintptr) error {
 	return failure(errno)
 }
 
-// capabilities holds 32 of the 64.
-type capabilities struct{ effective, permitted, inheritable uint32 }
+// capabilities holds 32 of the 64. The last set is the inheritable one.
+type capabilities struct{ effective, permitted, _ uint32 }
 
 func changeCapabilities(change func(*[2]capabilities)) error {
 	header, sets := [2]uint32{0x20080522}, [2]capabilities{}
