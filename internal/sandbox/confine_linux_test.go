@@ -16,7 +16,9 @@ import (
 func TestDefaultHidesSluice(t *testing.T) {
 	onKernels(t, func(w world, namespaces bool, _ int) {
 		binary, _ := os.Executable()
+		w.Setenv("SLUICE_PASSPHRASE_FILE", w.dir+"/secret/file")
 		in := w.start(w.attempts(""))
+		in.cannot("read", "secret/file")
 		sluice := fmt.Sprintf("/proc/%d", os.Getpid())
 		for _, file := range []string{w.home.Keys(), w.home.Config()} {
 			in.cannot("read", file)
@@ -151,6 +153,15 @@ func TestFolders(t *testing.T) {
 			in.cannot("sh", fmt.Sprint("kill -0 ", os.Getpid()))
 		}
 	})
+}
+
+func TestServerCannotWidenItsNextSandbox(t *testing.T) {
+	w := newWorld(t)
+	must(t, errors.Join(os.Symlink("../secret", w.dir+"/src/out"), os.Symlink("../secret", w.dir+"/src/lib")))
+	w.refuses(w.attempts("{write: [src, src/out]}"), "a link that the server could have made")
+	w.refuses(w.attempts("{write: [src], read: [src/out/file]}"), "a link that the server could have made")
+	server := w.put("src/bin/server", "#!/bin/sh\n! cat secret/file 2>/dev/null", 0o700)
+	must(t, w.start(w.spec("write: [src]", server)).Wait())
 }
 
 func TestNoNetwork(t *testing.T) {

@@ -19,9 +19,6 @@ const base = `PATH HOME USER LOGNAME SHELL TERM TMPDIR TZ LANG LANGUAGE LC_* XDG
 	APPDATA LOCALAPPDATA USERPROFILE USERNAME HOMEDRIVE HOMEPATH TEMP TMP PATHEXT COMSPEC
 	SYSTEMDRIVE SYSTEMROOT WINDIR PROGRAMDATA PROGRAMFILES PROGRAMFILES(X86) PROCESSOR_ARCHITECTURE`
 
-// own names the variables that Sluice reads for itself, some of which are secrets.
-const own = `SLUICE_* HARA_MCP_*`
-
 // Environment returns a server's whole environment: the base (for `wrap`, the
 // host's, less Sluice's own variables), then pass_env, then env. expand fills
 // in the references in env's values.
@@ -31,8 +28,7 @@ func Environment(server *config.Server, expand func(string) (string, error)) ([]
 		name, _, _ := strings.Cut(entry, "=")
 		upper := strings.ToUpper(name) // proxy settings come in either case
 		inherited := server.Wrapped || matches(strings.Fields(base), upper) || matches(server.PassEnv, name)
-		// No pattern reaches Sluice's own variables; an exact name does.
-		if inherited && !matches(strings.Fields(own), upper) || slices.Contains(server.PassEnv, name) {
+		if inherited && !strings.HasPrefix(upper, "SLUICE_") {
 			env = append(env, entry)
 		}
 	}

@@ -129,7 +129,7 @@ func (r *rules) fetchCommand() ([]string, error) {
 	// npx prefers what the project has installed, and a registry's package of that name may be a stranger's.
 	for dir := r.Dir; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		if modules := filepath.Join(dir, "node_modules"); resolve(filepath.Join(modules, name))+resolve(filepath.Join(modules, ".bin", name)) != "" {
-			r.read = append(r.read, resolve(modules), resolve(filepath.Join(dir, "package.json")))
+			r.read = append(r.read, r.reach(modules), r.reach(filepath.Join(dir, "package.json")))
 			return nil, nil
 		}
 		if dir != config.ExpandHome("~") && registries(dir) != "" && !gives("--registry") {

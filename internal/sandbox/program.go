@@ -66,7 +66,10 @@ func (r *rules) runtime() []string {
 	for _, name := range []string{"SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"} {
 		paths = append(paths, filepath.SplitList(getenv(r.Env, name))...)
 	}
-	programs := []string{r.program, interpreter(r.program)}
+	programs := []string{r.program}
+	if target := r.reach(r.program); !inside(target, r.write...) {
+		programs = append(programs, interpreter(target))
+	}
 	for _, name := range []string{"node", "python3", "uv"} {
 		if path, err := findProgram(name, r.Dir, r.Env); err == nil {
 			programs = append(programs, path)
@@ -80,12 +83,12 @@ func (r *rules) runtime() []string {
 		programs = append(programs, script)
 	}
 	for _, program := range programs {
-		if info, err := os.Stat(program); err == nil && info.Mode().IsRegular() {
-			paths = slices.Concat(paths, installation(program), installation(resolve(program)))
+		if target := r.reach(program); regular(target) {
+			paths = slices.Concat(paths, installation(program), installation(target))
 		}
 	}
 	for i, path := range paths {
-		paths[i] = resolve(config.ExpandHome(path))
+		paths[i] = r.reach(config.ExpandHome(path))
 	}
 	return outermost(slices.DeleteFunc(paths, func(path string) bool { return path == "" }))
 }

@@ -15,6 +15,9 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/net/netutil"
+	"golang.org/x/time/rate"
+
 	"sluice/internal/config"
 	"sluice/internal/web"
 )
@@ -25,9 +28,9 @@ type proxy struct {
 	refused func(host string)
 	// upstream finds the proxy that this machine itself must go through, if any.
 	upstream func(*http.Request) (*url.URL, error)
-	busy     chan struct{}
 }
 
+// maxConnections keeps a server from using up Sluice's files. Further ones wait.
 const maxConnections = 512
 
 // withProxy points programs at the proxy.
@@ -41,7 +44,15 @@ func withProxy(env []string, port int) []string {
 // serveProxy serves until stop is called, which also ends open tunnels.
 func (r *rules) serveProxy(ln net.Listener) (stop func()) {
 	ctx, stop := context.WithCancel(context.Background())
-	p := &proxy{r.Narrow.Network, r.Refused, http.ProxyFromEnvironment, make(chan struct{}, maxConnections)}
+	// Each refusal is a ledger entry, so a flood of them is made to wait.
+	pace := rate.NewLimiter(1, 100)
+	refused := func(host string) {
+		if r.Refused != nil && pace.Wait(ctx) == nil {
+			r.Refused(host)
+		}
+	}
+	p := &proxy{r.Narrow.Network, refused, http.ProxyFromEnvironment}
+	ln = netutil.LimitListener(ln, maxConnections)
 	go func() { _ = web.Serve(ctx, ln, p) }() // the server sees a failure as its network's
 	return stop
 }
@@ -59,24 +70,13 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		status, address := http.StatusBadGateway, net.JoinHostPort(to.Name, to.Port)
 		if errors.Is(err, errRefused) {
 			status = http.StatusForbidden
-			if p.refused != nil {
-				p.refused(address)
-			}
+			p.refused(address)
 		}
 		http.Error(w, fmt.Sprintf("sluice: %s: %v", address, err), status)
 	}
 	if !p.network.Allows(to) {
 		fail(w, req, errRefused)
-		return
-	}
-	select {
-	case p.busy <- struct{}{}:
-		defer func() { <-p.busy }()
-	default:
-		fail(w, req, fmt.Errorf("this server has %d connections open already", maxConnections))
-		return
-	}
-	if !tunnel {
+	} else if !tunnel {
 		transport := &http.Transport{Proxy: p.upstream, DialContext: dial, DisableKeepAlives: true, DisableCompression: true}
 		(&httputil.ReverseProxy{Rewrite: func(*httputil.ProxyRequest) {}, Transport: transport, FlushInterval: -1, ErrorHandler: fail}).ServeHTTP(w, req)
 	} else if err := p.tunnel(w, req); err != nil {
@@ -130,7 +130,11 @@ func (p *proxy) tunnel(w http.ResponseWriter, req *http.Request) error {
 
 func relay(to net.Conn, from io.Reader) {
 	_, _ = io.Copy(to, from)
-	_ = to.(*net.TCPConn).CloseWrite()
+	if tcp, ok := to.(*net.TCPConn); ok {
+		_ = tcp.CloseWrite()
+	} else {
+		to.Close()
+	}
 }
 
 func (p *proxy) connect(ctx context.Context, address string) (net.Conn, io.Reader, error) {

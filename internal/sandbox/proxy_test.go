@@ -41,11 +41,11 @@ func TestProxyGoesThroughTheMachinesProxy(t *testing.T) {
 	var credential atomic.Value
 	outer := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		credential.Store(r.Header.Get("Proxy-Authorization"))
-		(&proxy{network, nil, http.ProxyURL(nil), make(chan struct{}, 1)}).ServeHTTP(w, r)
+		(&proxy{network, nil, http.ProxyURL(nil)}).ServeHTTP(w, r)
 	}))
 	defer outer.Close()
 	via := &url.URL{Scheme: "http", Host: outer.Listener.Addr().String(), User: url.UserPassword("a", "b")}
-	inner := httptest.NewServer(&proxy{network, nil, http.ProxyURL(via), make(chan struct{}, 1)})
+	inner := httptest.NewServer(&proxy{network, nil, http.ProxyURL(via)})
 	defer inner.Close()
 
 	client := target.Client()

@@ -73,6 +73,9 @@ func (r *rules) protect() error {
 	}
 	// The three files may be links to somewhere else.
 	paths := slices.Concat([]string{r.Home.StateDir, r.Home.ConfigDir, r.Home.Config(), r.Home.Keys(), r.Home.Store()}, r.Hide, keyrings())
+	if file := resolve(os.Getenv("SLUICE_PASSPHRASE_FILE")); regular(file) {
+		paths = append(paths, file)
+	}
 	if binary, err := os.Executable(); err == nil && resolve(binary) != "" {
 		// A server may be Sluice itself.
 		if resolve(r.program) == resolve(binary) || strings.Contains(strings.Join(r.Argv, " "), binary) {
@@ -103,10 +106,12 @@ func (r *rules) grant() (err error) {
 	if !r.Narrow.LimitsFiles() && !r.Narrow.Network.Limited {
 		return nil
 	}
-	if r.read, err = r.listed("read", r.Narrow.Read); err != nil {
-		return err
+	for range 2 { // the second round checks the folders to write against each other
+		if r.write, err = r.listed("write", r.Narrow.Write); err != nil {
+			return err
+		}
 	}
-	if r.write, err = r.listed("write", r.Narrow.Write); err != nil {
+	if r.read, err = r.listed("read", r.Narrow.Read); err != nil {
 		return err
 	}
 	r.read = append(r.read, r.runtime()...)
@@ -117,7 +122,8 @@ func (r *rules) grant() (err error) {
 		return err
 	}
 	id := sha256.Sum256(rawjson.From([]any{r.Home.StateDir, r.Argv, r.Narrow.Read, r.Narrow.Write}))
-	r.private = filepath.Join(cache, "sluice-servers", fmt.Sprintf("%x", id[:8]), "own")
+	// The names are short because programs make sockets in TMPDIR, whose paths may have 108 bytes.
+	r.private = filepath.Join(cache, "sluice-run", fmt.Sprintf("%x", id[:6]), "w")
 	if err := os.MkdirAll(r.private, 0o700); err != nil {
 		return err
 	}
@@ -141,11 +147,30 @@ func (r *rules) listed(key string, paths config.Folders) (list []string, err err
 			return nil, fmt.Errorf("sandbox.%s lists %s, which does not exist; make it, or take it off the list", key, path)
 		case inside(target, r.hidden...):
 			return nil, fmt.Errorf("sandbox.%s lists %s, which is Sluice's own and stays hidden", key, path)
+		case r.reach(name) == "":
+			return nil, fmt.Errorf("sandbox.%s lists %s, a link that the server could have made; if you mean %s, list that", key, path, target)
 		default:
 			list = append(list, target)
 		}
 	}
 	return list, nil
+}
+
+// reach is resolve for what is to be granted. It returns "" for a link out of a
+// folder that the server may write, by which it could widen its next sandbox.
+func (r *rules) reach(path string) string {
+	target := resolve(path)
+	if target == "" || slices.ContainsFunc(trail(path), func(entry string) bool {
+		return slices.ContainsFunc(r.write, func(folder string) bool { return inside(entry, folder) && !inside(target, folder) })
+	}) {
+		return ""
+	}
+	return target
+}
+
+func regular(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular()
 }
 
 // resolve returns the absolute path without links, or "" if nothing is there.
