@@ -64,12 +64,15 @@ func compileCondition(text string) (*condition, error) {
 	}
 	c := &condition{tree: checked.NativeRep(), key: keyOf(checked.NativeRep().Expr())}
 	c.loops = len(ast.MatchDescendants(ast.NavigateAST(c.tree), ast.KindMatcher(ast.ComprehensionKind))) > 0
-	c.program, err = env.Program(checked, cel.EvalOptions(cel.OptOptimize), cel.InterruptCheckFrequency(16))
+	c.program, err = env.Program(checked, cel.EvalOptions(cel.OptOptimize), cel.InterruptCheckFrequency(16), cel.CustomDecoratorV2(oneKindOfNumber))
 	return c, err
 }
 
 // compileError puts a misspelt name in our own words.
 func compileError(text string, e *cel.Error) error {
+	if m := regexp.MustCompile(`^undeclared reference to '(\w+\.\w+)'`).FindStringSubmatch(e.Message); m != nil {
+		return fmt.Errorf("unknown name %q in the condition; %s", m[1], suggestVariable(m[1]))
+	}
 	lines, line, column := strings.Split(text, "\n"), e.Location.Line(), e.Location.Column()
 	var rest string
 	if line >= 1 && line <= len(lines) && column >= 0 {

@@ -200,45 +200,6 @@ func (c *condition) pitfalls() (messages []string) {
 	return messages
 }
 
-// at returns the shapes that may describe the value at a path. A nil one says nothing of it.
-func (s *shape) at(path []string) []*shape {
-	shapes := []*shape{s}
-	for _, name := range path {
-		shapes = step(shapes, name)
-	}
-	return shapes
-}
-
-func step(shapes []*shape, name string) (next []*shape) {
-	for _, s := range shapes {
-		described := false
-		for _, b := range s.branches(nil) {
-			described = described || b.describesMembers || b.kinds != nil && !slices.Contains(b.kinds, '{')
-			for _, p := range b.properties {
-				if string(p.name) == name {
-					next = append(next, p.shape)
-				}
-			}
-		}
-		if !described {
-			next = append(next, nil) // a map with keys of the caller's choosing
-		}
-	}
-	return next
-}
-
-// branches adds s, and the shapes that may apply to the same value, to seen.
-func (s *shape) branches(seen []*shape) []*shape {
-	if s == nil || slices.Contains(seen, s) {
-		return seen
-	}
-	seen = append(seen, s)
-	for _, sub := range slices.Concat(s.all, s.any, s.maybe) {
-		seen = sub.branches(seen)
-	}
-	return seen
-}
-
 // mayHold reports whether the schema leaves room for a text at a path.
 func (s *shape) mayHold(path []string, text string) bool {
 	shapes := s.at(path)

@@ -51,8 +51,8 @@ func (t *Tool) inputSchema() *schema {
 func (t *Tool) CheckArgs(args rawjson.Value) error {
 	s := t.inputSchema()
 	w := walker{steps: baseSteps + stepsPerByte*len(args)}
-	fits := w.walk(s.shape, args, 0)
-	if w.err != nil || fits {
+	fits := w.walk(s.shape, s.shape, args, 0)
+	if w.err != nil || fits || w.circular {
 		return w.err
 	}
 	full, err := s.full()
@@ -81,19 +81,27 @@ func compileSchema(raw rawjson.Value) (*jsonschema.Schema, error) {
 	if err != nil {
 		return nil, err
 	}
-	const name = "sluice:///input"
-	c := jsonschema.NewCompiler()
-	c.UseLoader(jsonschema.SchemeURLLoader{}) // no scheme, so nothing is ever fetched or opened
-	if err := c.AddResource(name, withoutFormats(doc)); err != nil {
-		return nil, err
+	withoutFormats(doc)
+	// Many servers write draft 7 without saying so.
+	var full *jsonschema.Schema
+	for _, draft := range []*jsonschema.Draft{jsonschema.Draft2020, jsonschema.Draft7} {
+		const name = "sluice:///input"
+		c := jsonschema.NewCompiler()
+		c.DefaultDraft(draft)
+		c.UseLoader(jsonschema.SchemeURLLoader{}) // no scheme, so nothing is ever fetched or opened
+		if err := c.AddResource(name, doc); err != nil {
+			return nil, err
+		}
+		if full, err = c.Compile(name); err == nil {
+			break
+		}
 	}
-	c.UseRegexpEngine(func(pattern string) (jsonschema.Regexp, error) { return regexp.Compile(pattern) })
-	return c.Compile(name)
+	return full, err
 }
 
 // withoutFormats drops `format`, and each `pattern` that Go cannot compile.
 // Servers disagree about the first, and the second would cost the whole schema.
-func withoutFormats(doc any) any {
+func withoutFormats(doc any) {
 	switch v := doc.(type) {
 	case []any:
 		for _, e := range v {
@@ -119,7 +127,6 @@ func withoutFormats(doc any) any {
 			}
 		}
 	}
-	return doc
 }
 
 // hasHugeNumber spares the validator, whose arithmetic is exact, a number such as 1e999999.

@@ -2,9 +2,6 @@ package policy
 
 import (
 	"bytes"
-	"errors"
-	"fmt"
-	"math"
 	"net/url"
 	"slices"
 	"strconv"
@@ -19,10 +16,9 @@ import (
 type shape struct {
 	partial bool // it has keywords that only the full validator knows
 
-	kinds    []byte // as kindOfValue gives them; nil for any
-	enum     []rawjson.Value
-	min, max int64 // of an integer
-	bounded  bool
+	kinds  []byte // as kindOfValue gives them; nil for any
+	enum   []rawjson.Value
+	limits []limit
 
 	describesMembers bool // it has properties, if only an empty set
 	properties       []property
@@ -33,6 +29,13 @@ type shape struct {
 	all, any []*shape
 	// These may apply to the value itself, or to its members and elements.
 	maybe, maybeInside []*shape
+}
+
+// limit bounds an integer, or the length of a string or array.
+type limit struct {
+	kind  byte
+	n     int64
+	upper bool
 }
 
 type property struct {
@@ -57,7 +60,7 @@ func (b *shaper) shape(raw rawjson.Value) *shape {
 }
 
 func (b *shaper) fill(s *shape, raw rawjson.Value) {
-	s.partial, s.min, s.max = raw.Kind() != '{' && !rawjson.IsTrue(raw), math.MinInt64, math.MaxInt64
+	s.partial = raw.Kind() != '{' && !rawjson.IsTrue(raw)
 	for keyword, v := range rawjson.Members(raw) {
 		switch keyword := string(keyword); keyword {
 		case "type":
@@ -70,13 +73,10 @@ func (b *shaper) fill(s *shape, raw rawjson.Value) {
 			s.enum = slices.AppendSeq([]rawjson.Value{}, rawjson.Elements(v))
 		case "const":
 			s.all = append(s.all, &shape{enum: []rawjson.Value{v}})
-		case "minimum", "maximum":
+		case "minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems":
 			n, ok := rawjson.Int(v)
-			if s.bounded, s.partial = true, s.partial || !ok; keyword == "minimum" {
-				s.min = n
-			} else {
-				s.max = n
-			}
+			kind := map[string]byte{"imum": '0', "Length": '"', "Items": '['}[keyword[len("min"):]]
+			s.partial, s.limits = s.partial || !ok, append(s.limits, limit{kind, n, strings.HasPrefix(keyword, "max")})
 		case "properties":
 			s.describesMembers = true
 			for name, sub := range rawjson.Members(v) {
@@ -160,87 +160,42 @@ func (b *shaper) follow(ref string) *shape {
 	return s
 }
 
-// A schema can branch so that checking takes time exponential in the depth of
-// the arguments. A step is one subschema applied to one value.
-const (
-	baseSteps    = 100_000
-	stepsPerByte = 16
-	maxHops      = 64 // from subschema to subschema, without going into the value
-)
-
-type walker struct {
-	steps int
-	err   error
+// at returns the shapes that may describe the value at a path. A nil one says nothing of it.
+func (s *shape) at(path []string) []*shape {
+	shapes := []*shape{s}
+	for _, name := range path {
+		shapes = step(shapes, name)
+	}
+	return shapes
 }
 
-// walk reports whether v is sure to fit s. It visits every subschema that
-// might apply, whatever the answer, and sets w.err if the call must be refused.
-func (w *walker) walk(s *shape, v rawjson.Value, hops int) bool {
-	if s == nil || hops > maxHops { // a schema that only refers to itself says nothing
-		return true
-	}
-	if w.steps--; w.steps < 0 {
-		w.err = errors.New("the arguments take too much work to check against the tool's schema; nest them less deeply")
-	}
-	if w.err != nil {
-		return false
-	}
-	kind := kindOfValue(v)
-	fits := !s.partial && (s.kinds == nil || slices.Contains(s.kinds, kind)) &&
-		(s.enum == nil || slices.ContainsFunc(s.enum, func(choice rawjson.Value) bool { return bytes.Equal(choice, v) }))
-	switch {
-	case kind == '{':
-		fits = w.object(s, v) && fits
-	case kind == '[' && (s.items != nil || s.maybeInside != nil):
-		for e := range rawjson.Elements(v) {
-			fits = w.inside(s, s.items, e) && fits
+// step goes one member further than shapes.
+func step(shapes []*shape, name string) (next []*shape) {
+	for _, s := range shapes {
+		described := false
+		for _, b := range s.branches(nil) {
+			described = described || b.describesMembers || b.kinds != nil && !slices.Contains(b.kinds, '{')
+			for _, p := range b.properties {
+				if string(p.name) == name {
+					next = append(next, p.shape)
+				}
+			}
 		}
-	case s.bounded && (kind == '0' || kind == '.'):
-		n, ok := rawjson.Int(v)
-		fits = fits && ok && s.min <= n && n <= s.max
-	}
-	for _, sub := range s.all {
-		fits = w.walk(sub, v, hops+1) && fits
-	}
-	some := s.any == nil
-	for _, sub := range s.any {
-		some = w.walk(sub, v, hops+1) || some
-	}
-	for _, sub := range s.maybe {
-		w.walk(sub, v, hops+1)
-	}
-	return fits && some
-}
-
-func (w *walker) object(s *shape, v rawjson.Value) bool {
-	fits, missing := true, len(s.required)
-	for name, member := range rawjson.Members(v) {
-		sub := s.rest
-		if i := slices.IndexFunc(s.properties, func(p property) bool { return bytes.Equal(p.name, name) }); i >= 0 {
-			sub = s.properties[i].shape
-		} else if i = slices.IndexFunc(s.properties, func(p property) bool { return bytes.EqualFold(p.name, name) }); i >= 0 {
-			w.err = fmt.Errorf("the argument %.64q differs only by case from the tool's %.64q; use that spelling", name, s.properties[i].name)
+		if !described {
+			next = append(next, nil) // a map with keys of the caller's choosing
 		}
-		if slices.Contains(s.required, string(name)) {
-			missing--
-		}
-		fits = w.inside(s, sub, member) && fits
 	}
-	return fits && missing == 0
+	return next
 }
 
-func (w *walker) inside(parent, s *shape, v rawjson.Value) bool {
-	for _, sub := range parent.maybeInside {
-		w.walk(sub, v, 0)
+// branches adds s, and the shapes that may apply to the same value, to seen.
+func (s *shape) branches(seen []*shape) []*shape {
+	if s == nil || slices.Contains(seen, s) {
+		return seen
 	}
-	return w.walk(s, v, 0)
-}
-
-// kindOfValue is v.Kind, but '.' for a number that is not written as an integer.
-func kindOfValue(v rawjson.Value) byte {
-	kind := byte(v.Kind())
-	if kind == '0' && bytes.ContainsAny(v, ".eE") {
-		return '.'
+	seen = append(seen, s)
+	for _, sub := range slices.Concat(s.all, s.any, s.maybe) {
+		seen = sub.branches(seen)
 	}
-	return kind
+	return seen
 }

@@ -3,9 +3,7 @@ package policy
 import (
 	"bytes"
 	"fmt"
-	"math"
 	"reflect"
-	"strconv"
 
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
@@ -36,36 +34,6 @@ func decode(raw rawjson.Value, s *scope) celValue {
 		return number(raw)
 	}
 	return types.NullValue
-}
-
-const errInexact plainError = "a number that it reads is too large or too precise to compare exactly"
-
-// number gives a whole number exactly, however it is written. It gives a
-// decimal as a double, unless rounding could carry it across a rule's limit.
-func number(raw rawjson.Value) celValue {
-	if bytes.ContainsAny(raw, ".eE") {
-		raw = rawjson.Canonical(raw)
-	}
-	if !bytes.ContainsAny(raw, ".e") {
-		if n, ok := rawjson.Int(raw); ok {
-			return types.Int(n)
-		}
-		if n, err := strconv.ParseUint(string(raw), 10, 64); err == nil {
-			return types.Uint(n)
-		}
-	}
-	f, err := strconv.ParseFloat(string(raw), 64)
-	if err != nil {
-		return types.WrapErr(errInexact)
-	}
-	// Any decimal of 15 digits survives a double. Longer ones survive if they
-	// are a double's shortest form, which is what programs write.
-	if len(raw) > 15 || f == math.Trunc(f) {
-		if shortest := strconv.AppendFloat(nil, f, 'e', -1, 64); !bytes.Equal(rawjson.Canonical(shortest), rawjson.Canonical(raw)) {
-			return types.WrapErr(errInexact)
-		}
-	}
-	return types.Double(f)
 }
 
 // object is a JSON object as a CEL map.
