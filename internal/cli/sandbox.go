@@ -72,8 +72,17 @@ func sandboxAcceptCommand(a *app) *cobra.Command {
 			if err := a.confirm(yes, "Run servers anyway?"); err != nil {
 				return err
 			}
-			if _, err := state.Ledger.Change(func(*store.Tx) ([]ledger.Entry, error) {
-				return []ledger.Entry{{Kind: ledger.KindConfig, Caller: person(), Tool: "sandbox", Status: "accepted", Data: rawjson.From(gap)}}, nil
+			authorized, err := a.authorize(cmd.Context(), "sandbox accept", rawjson.From(gap))
+			if err != nil {
+				return err
+			}
+			if _, err := state.Ledger.Change(func(tx *store.Tx) ([]ledger.Entry, error) {
+				proof, err := authorized(tx)
+				data := rawjson.From(struct {
+					Gap   string        `json:"gap"`
+					Proof rawjson.Value `json:"proof,omitzero"`
+				}{gap.Detail, proof})
+				return []ledger.Entry{{Kind: ledger.KindConfig, Caller: person(), Tool: "sandbox", Status: "accepted", Data: data}}, err
 			}); err != nil {
 				return err
 			}

@@ -27,12 +27,8 @@ const fetchTimeout = 5 * time.Minute
 // That happens once, in an empty folder: a later run with the network could be
 // made to carry out whatever the server had left there.
 func (r *rules) fetch() error {
-	if r.private == "" {
+	if r.installer == nil {
 		return nil
-	}
-	argv, err := r.fetchCommand()
-	if argv == nil {
-		return err
 	}
 	folder := filepath.Dir(r.private)
 	unlock, err := lockedfile.MutexAt(filepath.Join(folder, "lock")).Lock()
@@ -43,7 +39,7 @@ func (r *rules) fetch() error {
 	// It names the registry, which is part of the key to npm's cache, and marks the fetch as done.
 	settings := filepath.Join(folder, "npmrc")
 	if resolve(settings) == "" {
-		if err := r.install(argv); err != nil {
+		if err := r.install(); err != nil {
 			return fmt.Errorf("fetching its package failed (its log says why): %w", err)
 		}
 		if err := durable.WriteFile(settings, []byte(registries(config.ExpandHome("~"))), 0o600); err != nil {
@@ -62,12 +58,12 @@ func registries(folder string) string {
 	return regexp.MustCompile(`//[^/\s]*@`).ReplaceAllString(strings.Join(lines, "\n"), "//")
 }
 
-func (r *rules) install(argv []string) error {
+func (r *rules) install() error {
 	if err := errors.Join(os.RemoveAll(r.private), os.Mkdir(r.private, 0o700)); err != nil {
 		return err
 	}
 	run := *r
-	run.Argv, run.Dir, run.write = argv, r.private, []string{r.private}
+	run.Argv, run.Dir, run.write = r.installer, r.private, []string{r.private}
 	run.Narrow = &config.Sandbox{Write: config.Folders{}}
 	run.read = append(r.runtime(), resolve(config.ExpandHome("~/.npmrc")), resolve(config.ExpandHome("~/.config/uv")))
 	run.Env = slices.DeleteFunc(slices.Clone(r.Env), func(entry string) bool {

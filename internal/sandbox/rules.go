@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -10,7 +11,6 @@ import (
 	"strings"
 
 	"sluice/internal/config"
-	"sluice/internal/rawjson"
 )
 
 // rules is a Spec worked out against this machine's files, in terms that every
@@ -27,6 +27,8 @@ type rules struct {
 	read, write []string
 	// private is a folder of the server's own, for caches and temporary files.
 	private string
+	// installer is the command that fetches the server's package into that folder, if it has one.
+	installer []string
 }
 
 func newRules(spec Spec) (r *rules, err error) {
@@ -121,7 +123,13 @@ func (r *rules) grant() (err error) {
 	if err != nil {
 		return err
 	}
-	id := sha256.Sum256(rawjson.From([]any{r.Home.StateDir, r.Argv, r.Narrow.Read, r.Narrow.Write}))
+	if r.installer, err = r.fetchCommand(); err != nil {
+		return err
+	}
+	// What it saw under one sandbox must not leave under a looser one.
+	id := sha256.Sum256(fmt.Appendf(nil, "%q", []any{
+		r.Home.StateDir, cmp.Or(r.Name, strings.Join(r.Argv, " ")), r.installer, r.Narrow.Read, r.Narrow.Write, fmt.Sprint(r.Narrow.Network),
+	}))
 	// The names are short because programs make sockets in TMPDIR, whose paths may have 108 bytes.
 	r.private = filepath.Join(cache, "sluice-run", fmt.Sprintf("%x", id[:6]), "w")
 	if err := os.MkdirAll(r.private, 0o700); err != nil {

@@ -20,6 +20,8 @@ import (
 
 // Spec describes a process to start.
 type Spec struct {
+	// Name is the source's. Runs under one name share a private folder; without one, runs of one command line do.
+	Name string
 	Argv []string
 	// Env is the whole environment: nil gives an empty one.
 	Env []string
