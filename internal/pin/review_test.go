@@ -151,7 +151,7 @@ func TestSignaturesAreNeverTrustedOnFirstUse(t *testing.T) {
 		t.Errorf("the provenance is %s", got[0].Provenance)
 	}
 	p.expect(offer(altered, acme.sign(tool("late", ""), Item{}, "1.0.0")), Unverified, New)
-	if err := signed.Remove(p.ledger, []signed.Key{acme.key}, "me", anyone); err != nil {
+	if err := signed.Remove(p.ledger, []signed.Key{acme.key}, "me"); err != nil {
 		t.Fatal(err)
 	}
 	p.expect(running, Unverified)

@@ -3,7 +3,6 @@ package signed
 import (
 	"crypto/ecdsa"
 	"errors"
-	"fmt"
 
 	"sluice/internal/ledger"
 	"sluice/internal/rawjson"
@@ -49,40 +48,40 @@ func LoadTrust(r store.Reader) (Trust, error) {
 // Authority runs in the transaction of a change, and returns the proof, if any, that a person agreed to it.
 type Authority func(*store.Tx) (proof rawjson.Value, err error)
 
-// Add puts a key in the trust store.
+// Add puts a key in the trust store. by names the person.
 func Add(l *ledger.Ledger, k Key, by string, authority Authority) error {
-	return changeTrust(l, []Key{k}, "added", by, authority, func(tx *store.Tx, k Key) error {
-		var owner string
-		if err := tx.Row(`SELECT publisher FROM publisher_keys WHERE id = $1`, k.ID).Scan(&owner); err == nil {
-			return fmt.Errorf("this key is already trusted, for %s", owner)
-		} else if !errors.Is(err, store.ErrNoRows) {
-			return err
-		}
-		return tx.Exec(`INSERT INTO publisher_keys (id, publisher, pem) VALUES ($1, $2, $3)`, k.ID, k.Publisher, k.PEM)
-	})
-}
-
-// Remove takes keys out of the trust store, and so quarantines what only they vouch for.
-func Remove(l *ledger.Ledger, keys []Key, by string, authority Authority) error {
-	return changeTrust(l, keys, "removed", by, authority, func(tx *store.Tx, k Key) error {
-		return tx.Exec(`DELETE FROM publisher_keys WHERE id = $1`, k.ID)
-	})
-}
-
-func changeTrust(l *ledger.Ledger, keys []Key, status, by string, authority Authority, change func(*store.Tx, Key) error) error {
-	_, err := l.Change(func(tx *store.Tx) (entries []ledger.Entry, err error) {
+	_, err := l.Change(func(tx *store.Tx) ([]ledger.Entry, error) {
 		proof, err := authority(tx)
 		if err != nil {
 			return nil, err
 		}
+		added, err := tx.Count(`INSERT INTO publisher_keys (id, publisher, pem) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, k.ID, k.Publisher, k.PEM)
+		if err == nil && added == 0 {
+			err = errors.New("this key is already trusted; see `sluice trust list`")
+		}
+		if err != nil {
+			return nil, err
+		}
+		return []ledger.Entry{k.entry("added", by, proof)}, tx.Touch()
+	})
+	return err
+}
+
+// Remove takes keys out of the trust store, and so quarantines what only they
+// vouch for. It takes authority away, so it needs none.
+func Remove(l *ledger.Ledger, keys []Key, by string) error {
+	_, err := l.Change(func(tx *store.Tx) (entries []ledger.Entry, err error) {
 		for _, k := range keys {
-			if err := change(tx, k); err != nil {
+			if err := tx.Exec(`DELETE FROM publisher_keys WHERE id = $1`, k.ID); err != nil {
 				return nil, err
 			}
-			data := rawjson.Set(rawjson.From(k), proof, "proof")
-			entries = append(entries, ledger.Entry{Kind: KindTrust, Caller: by, Tool: k.Publisher, Status: status, Data: data})
+			entries = append(entries, k.entry("removed", by, nil))
 		}
 		return entries, tx.Touch()
 	})
 	return err
+}
+
+func (k Key) entry(status, by string, proof rawjson.Value) ledger.Entry {
+	return ledger.Entry{Kind: KindTrust, Caller: by, Tool: k.Publisher, Status: status, Data: rawjson.Set(rawjson.From(k), proof, "proof")}
 }
