@@ -55,7 +55,7 @@ HARA_MCP_LOOPBACK_TOKEN and HARA_MCP_LOOPBACK_PORT.`,
 			}
 			limits := a.config.CodeOrDefault()
 			if interpreter.Path == "" {
-				engine := js.New(func() *config.Code { return &config.Code{Memory: limits.Memory, Runs: client.Slots} })
+				engine := js.New(a.home, func() *config.Code { return &config.Code{Memory: limits.Memory, Runs: client.Slots} })
 				a.onClose(engine.Close)
 				client.Engine = engine
 			} else {

@@ -16,6 +16,7 @@ import (
 
 	"sluice/internal/config"
 	"sluice/internal/gate"
+	"sluice/internal/home"
 	"sluice/internal/policy"
 	"sluice/internal/rawjson"
 	"sluice/internal/source"
@@ -42,6 +43,7 @@ type Gate interface {
 
 // Options configure a Source.
 type Options struct {
+	Home home.Home
 	// Gate returns the gate that this source is behind. It is not called before the first call.
 	Gate func() Gate
 	// Settings returns the code section as it is now.
@@ -67,7 +69,7 @@ type Source struct {
 
 // Open returns the source, and starts the relay if there is one.
 func Open(o Options) (*Source, error) {
-	s := &Source{options: o, engine: js.New(o.Settings), stopRelay: func() error { return nil }}
+	s := &Source{options: o, engine: js.New(o.Home, o.Settings), stopRelay: func() error { return nil }}
 	s.hosts = &host.Coordinator{Last: host.NewLocal("sluice.local", 1, s.engine)}
 	tools := slices.Concat([]source.Tool{s.scriptTool(), s.findTool()}, s.jsTools())
 	if o.Relay != nil {

@@ -14,6 +14,7 @@ import (
 	"modernc.org/quickjs"
 
 	"sluice/internal/config"
+	"sluice/internal/home"
 	"sluice/internal/sandbox"
 	"sluice/internal/source/code/host"
 )
@@ -27,6 +28,7 @@ const (
 
 // Engine implements host.Engine. It starts no process before its first run.
 type Engine struct {
+	home     home.Home
 	settings func() *config.Code
 
 	mu      sync.Mutex
@@ -36,8 +38,8 @@ type Engine struct {
 }
 
 // New returns an Engine that reads its limits for each run.
-func New(settings func() *config.Code) *Engine {
-	return &Engine{settings: settings, running: map[bool]int{}}
+func New(h home.Home, settings func() *config.Code) *Engine {
+	return &Engine{home: h, settings: settings, running: map[bool]int{}}
 }
 
 type worker struct {
@@ -123,7 +125,9 @@ func (e *Engine) take(fresh bool) (*worker, error) {
 		return w, nil
 	}
 	e.mu.Unlock()
-	p, err := sandbox.Start(sandbox.Worker(WorkerName))
+	spec := sandbox.Worker(WorkerName)
+	spec.Home = e.home
+	p, err := sandbox.Start(spec)
 	if err != nil {
 		return nil, err
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"sluice/internal/config"
+	"sluice/internal/home"
 	"sluice/internal/rawjson"
 	"sluice/internal/sluicetest"
 	"sluice/internal/source/code/host"
@@ -24,7 +25,7 @@ func TestMain(m *testing.M) {
 }
 
 func engine(t *testing.T) *Engine {
-	e := New(func() *config.Code { return &config.Code{Memory: 8 << 20, Runs: 2} })
+	e := New(home.At(t.TempDir()), func() *config.Code { return &config.Code{Memory: 8 << 20, Runs: 2} })
 	t.Cleanup(func() { _ = e.Close() })
 	return e
 }
