@@ -2,8 +2,11 @@ package config
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"strings"
+
+	"go.yaml.in/yaml/v3"
 )
 
 // Permission switches on some of the vault source's tools.
@@ -49,6 +52,23 @@ func (v *Vault) Granted() []Permission {
 		return []Permission{ChatRead, VaultRead}
 	}
 	return v.Permissions
+}
+
+// Refers reports whether the file at path uses the secret VAULT/KEY anywhere.
+func Refers(path, ref string) (bool, error) {
+	data, err := os.ReadFile(path)
+	if os.IsNotExist(err) {
+		return false, nil
+	}
+	var root yaml.Node
+	if err != nil || yaml.Unmarshal(data, &root) != nil {
+		return false, fmt.Errorf("%s cannot be read", path)
+	}
+	var refers func(*yaml.Node) bool
+	refers = func(n *yaml.Node) bool {
+		return strings.Contains(n.Value, "${secret:"+ref+"}") || slices.ContainsFunc(n.Content, refers)
+	}
+	return refers(&root), nil
 }
 
 // Redaction exempts tools, each named SOURCE/TOOL, in which * stands for any text.

@@ -19,8 +19,7 @@ func (r *Ring) Age(purpose string) *age.X25519Identity {
 	return must(age.ParseX25519Identity(strings.ToUpper(text)))
 }
 
-// Encrypt returns plain as an age file.
-func Encrypt(plain []byte, to ...age.Recipient) ([]byte, error) {
+func encrypt(plain []byte, to ...age.Recipient) ([]byte, error) {
 	var out bytes.Buffer
 	w, err := age.Encrypt(&out, to...)
 	if err != nil {
@@ -31,8 +30,8 @@ func Encrypt(plain []byte, to ...age.Recipient) ([]byte, error) {
 	return out.Bytes(), err
 }
 
-// Decrypt reverses Encrypt. Any failure is ErrDamaged, because age's own errors quote the file.
-func Decrypt(file []byte, with age.Identity) ([]byte, error) {
+// decrypt fails only with ErrDamaged, because age's own errors quote the file.
+func decrypt(file []byte, with age.Identity) ([]byte, error) {
 	r, err := age.Decrypt(bytes.NewReader(file), with)
 	if _, other := errors.AsType[*age.NoIdentityMatchError](err); other {
 		return nil, errOtherKey
@@ -49,12 +48,12 @@ func Decrypt(file []byte, with age.Identity) ([]byte, error) {
 // Child returns the ring for a purpose. Whoever holds it learns nothing of r or its other children.
 func (r *Ring) Child(purpose string) *Ring { return &Ring{root: r.Seed(purpose)} }
 
-// EncryptTo returns the ring as an age file for one recipient.
-func (r *Ring) EncryptTo(to age.Recipient) ([]byte, error) { return Encrypt(r.root, to) }
+// EncryptTo returns the ring as an age file.
+func (r *Ring) EncryptTo(to ...age.Recipient) ([]byte, error) { return encrypt(r.root, to...) }
 
 // DecryptRing reverses EncryptTo.
 func DecryptRing(file []byte, with age.Identity) (*Ring, error) {
-	root, err := Decrypt(file, with)
+	root, err := decrypt(file, with)
 	if err != nil {
 		return nil, err
 	}

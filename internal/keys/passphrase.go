@@ -11,8 +11,8 @@ import (
 
 	"filippo.io/age"
 	"golang.org/x/term"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"sluice/internal/textfile"
 )
 
 // scryptCost takes 64 MiB and about a tenth of a second, which every start pays.
@@ -43,7 +43,7 @@ func (r *Ring) WrapWith(passphrase string) ([]byte, error) {
 	}
 	to.SetWorkFactor(scryptCost)
 	defer debug.FreeOSMemory()
-	return Encrypt(r.root, to)
+	return r.EncryptTo(to)
 }
 
 // Unwrap reverses Wrap. With no passphrase in the environment, it asks at the terminal.
@@ -61,7 +61,7 @@ func Unwrap(wrapped []byte) (*Ring, error) {
 	}
 	with.SetMaxWorkFactor(scryptCost + 2)
 	defer debug.FreeOSMemory()
-	root, err := Decrypt(wrapped, with)
+	root, err := decrypt(wrapped, with)
 	if errors.Is(err, errOtherKey) {
 		return nil, ErrWrongPassphrase
 	} else if err != nil {
@@ -75,20 +75,14 @@ func envPassphrase() (string, error) {
 	if passphrase != "" || path == "" {
 		return passphrase, nil
 	}
-	data, err := os.ReadFile(path)
+	data, err := textfile.Read(path, 64<<10)
 	if err != nil {
 		return "", fmt.Errorf("SLUICE_PASSPHRASE_FILE: %w", err)
 	}
-	if passphrase = strings.TrimRight(Text(data), "\r\n"); passphrase == "" {
+	if passphrase = strings.TrimRight(string(data), "\r\n"); passphrase == "" {
 		return "", fmt.Errorf("SLUICE_PASSPHRASE_FILE: %s is empty", path)
 	}
 	return passphrase, nil
-}
-
-// Text returns a secret that was saved or piped, decoded as its byte order mark says.
-func Text(data []byte) string {
-	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // these decoders never fail
-	return string(text)
 }
 
 // ErrNoTerminal reports that there is nobody to prompt.

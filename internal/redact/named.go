@@ -16,7 +16,6 @@ type name struct {
 // names is in order of precedence.
 var names = []name{
 	{"password", "password", false}, {"passwd", "password", false}, {"passphrase", "password", false},
-	{"dbpass", "password", false}, {"dbpwd", "password", false}, {"pass", "password", true},
 	{"secret", "secret", false}, {"secretkey", "secret", false}, {"secretaccesskey", "secret", false},
 	{"apikey", "api-key", false}, {"privatekey", "private-key", false},
 	{"accountkey", "secret", true}, {"encryptionkey", "secret", true}, {"signingkey", "secret", true}, {"masterkey", "secret", true},
@@ -25,8 +24,10 @@ var names = []name{
 	{"bottoken", "token", true}, {"idtoken", "token", true}, {"privatetoken", "token", true}, {"securitytoken", "token", true},
 }
 
-// variableToken is any other token, in a variable such as DEPLOY_TOKEN. Elsewhere a token is as likely a handle.
-var variableToken = name{"token", "token", true}
+// variableNames count only as written, as in DEPLOY_TOKEN. Elsewhere a token is as likely a handle.
+var variableNames = []name{
+	{"_TOKEN", "token", true}, {"DB_PASS", "password", false}, {"DB_PWD", "password", false}, {"SMTP_PASS", "password", false}, {"_PASS", "password", true},
+}
 
 const maxName = 64
 
@@ -100,12 +101,11 @@ func (a *assignment) readName(text []byte, end int) bool {
 	n := slices.IndexFunc(names, func(n name) bool {
 		return len(folded) >= len(n.ending) && string(folded[len(folded)-len(n.ending):]) == n.ending
 	})
-	switch {
-	case n >= 0:
+	if n >= 0 {
 		a.name = names[n]
-	case bytes.HasSuffix(a.written, []byte("_TOKEN")):
-		a.name = variableToken
-	default:
+	} else if n = slices.IndexFunc(variableNames, func(n name) bool { return bytes.HasSuffix(a.written, []byte(n.ending)) }); n >= 0 {
+		a.name = variableNames[n]
+	} else {
 		return false
 	}
 	indent := start
@@ -155,7 +155,7 @@ func closingQuote(text []byte, i int, quote byte, slashes int) (end int, ok bool
 }
 
 // standIns are the values that say where a secret would go.
-const standIns = " string str text null nil none undefined true false boolean number object any required optional hidden redacted secret password pass token key value bearer "
+const standIns = " string str text null nil none undefined true false boolean number object any required optional hidden redacted array value "
 
 // standIn reports whether value is a reference, a placeholder, a version or a mask.
 func standIn(value []byte) bool {
@@ -168,7 +168,7 @@ func standIn(value []byte) bool {
 	case first == '<' && last == '>', first == '[' && last == ']', first == '{' && last == '}', first == '%' && (last == '%' || len(value) == 2):
 		return true
 	case first == '$':
-		return skip(value, 1, upper|digit|underscore) == len(value) || skip(value, 1, letter|underscore) == len(value) || peek(value, 1) == '{' || peek(value, 1) == '('
+		return skip(value, 1, upper|digit|underscore) == len(value) || peek(value, 1) == '{' || peek(value, 1) == '('
 	case first == '^' || first == '~':
 		return skip(value, 1, digit|dot) == len(value)
 	}
@@ -178,7 +178,8 @@ func standIn(value []byte) bool {
 
 // wordy reports whether the value could be a name in code.
 func (a *assignment) wordy() bool {
-	return skip(a.value, 0, letter|underscore|dash|dot) == len(a.value) && !random(a.value)
+	name := bytes.TrimPrefix(a.value, []byte("$"))
+	return skip(name, 0, letter|underscore|dash|dot) == len(name) && (len(name) < 16 || !random(name))
 }
 
 // echoes reports whether the value talks of its name, as a label or a constant does.
@@ -193,8 +194,10 @@ func (a *assignment) secretInQuotes() bool {
 	switch spaced := bytes.IndexByte(a.value, ' ') >= 0; {
 	case standIn(a.value), hasPrefix(a.value, "-----"): // findPrivateKey leaves the armour, which says what it was
 		return false
+	case a.kind != "password" && isPath(a.value):
+		return false
 	case a.generated:
-		return len(a.value) >= 12 && random(a.value)
+		return len(a.value) >= 12 && random(a.value) && !a.wordy()
 	case a.quotedName && bytes.IndexByte(a.separator, ':') >= 0: // data
 		return !(spaced && a.echoes()) && !bytes.HasSuffix(fold(nil, a.written), fold(nil, a.value[:min(len(a.value), maxName)])) ||
 			mix(a.value)&alnum == 0
@@ -220,8 +223,8 @@ func (a *assignment) secretBare(rest []byte) bool {
 	case a.generated:
 		return false
 	case a.variable():
-		return a.before != '.' && bytes.IndexAny(a.value, ",;") < 0 && bytes.IndexByte(a.written, '.') < 0 || a.before == '\n' && endsLine && !a.code()
-	case a.code():
+		return !a.code() && mix(a.written)&dot == 0 && (a.before == '\n' || !bytes.ContainsAny(a.value, ",;")) && !(a.wordy() && a.echoes() && mix(a.value)&dot != 0)
+	case a.code() || bytes.ContainsAny(a.value, "([{<|") || a.value[0] == '$' && a.wordy():
 		return false
 	case string(a.separator) == "=": // a query, a connection string, a flag or a log line
 		return (a.written[0] == '-' || a.before == '?' || a.before == '&' || a.before == ';') && mix(a.value)&dot == 0 && bytes.IndexByte(a.written, '.') < 0 && !(a.wordy() && a.echoes()) ||
@@ -234,8 +237,10 @@ func (a *assignment) secretBare(rest []byte) bool {
 
 // code reports whether a bare value reads like an expression.
 func (a *assignment) code() bool {
-	return strings.IndexByte(",;", a.value[len(a.value)-1]) >= 0 || bytes.ContainsAny(a.value, "([{<|") || bytes.HasSuffix(a.value, []byte(")"))
+	return strings.IndexByte(",;()[]", a.value[len(a.value)-1]) >= 0
 }
+
+func isPath(value []byte) bool { return peek(bytes.TrimLeft(value, ".~"), 0) == '/' && !random(value) }
 
 // findURLPassword finds the password in scheme://user:password@host.
 func findURLPassword(spans []span, text []byte, i int) ([]span, int) {
@@ -255,7 +260,8 @@ func findURLPassword(spans []span, text []byte, i int) ([]span, int) {
 	host, _, _ := bytes.Cut(authority[at:], []byte("/"))
 	at += bytes.LastIndexByte(host, '@')
 	password := authority[colon+1 : at]
-	if len(password) < 4 || standIn(password) || bytes.ContainsAny(password, "{<") || bytes.Contains(password, []byte("//")) || !is(peek(authority, at+1), alnum) {
+	if len(password) < 4 || standIn(password) || hasPrefix([]byte("password"), string(password)) || password[0] == '$' && mix(password)&digit == 0 ||
+		bytes.ContainsAny(password, "{<") || bytes.Contains(password, []byte("//")) || !is(peek(authority, at+1), alnum) {
 		return spans, i
 	}
 	return append(spans, span{i + 4 + colon, i + 3 + at, "password"}), i + at

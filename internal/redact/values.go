@@ -41,7 +41,7 @@ func Secret(name, value string) bool {
 	case settingName().MatchString(name), isURL && !strings.Contains(strings.ToLower(name), "webhook"):
 		return false
 	case secretName().MatchString(name):
-		return !strings.HasPrefix(value, "~/") && (!strings.HasPrefix(strings.TrimLeft(value, "."), "/") || random(value))
+		return !isPath([]byte(value))
 	}
 	return len(value) >= 20 && random(value)
 }

@@ -12,7 +12,7 @@ import (
 
 // Binding lets a reference to one secret be filled in, in one argument of one tool.
 type Binding struct {
-	Ref    string `json:"secret"`
+	Ref    string `json:"ref"`
 	Source string `json:"source"`
 	Tool   string `json:"tool"`
 	// Argument is a name, or a path of them such as headers.Authorization.

@@ -20,6 +20,8 @@ const Owner = "owner"
 type Identity struct {
 	Signing    ed25519.PrivateKey
 	Encryption *age.X25519Identity
+
+	recipient string
 }
 
 // Pin is an identity's public keys, as first seen.
@@ -47,7 +49,8 @@ func (v *Vault) keysOf(name string) *Identity {
 		return id.(*Identity)
 	}
 	ring := v.ring.Child("identity " + name)
-	id := &Identity{ring.Ed25519("signing"), ring.Age("encryption")}
+	id := &Identity{Signing: ring.Ed25519("signing"), Encryption: ring.Age("encryption")}
+	id.recipient = id.Encryption.Recipient().String()
 	v.identities.Store(name, id)
 	return id
 }
@@ -64,7 +67,7 @@ func (v *Vault) Identity(db store.Reader, name string) (*Identity, error) {
 		return nil, err
 	}
 	id := v.keysOf(name)
-	if !bytes.Equal(pin.Signing, id.Signing[ed25519.SeedSize:]) || pin.Encryption != id.Encryption.Recipient().String() {
+	if !bytes.Equal(pin.Signing, id.Signing[ed25519.SeedSize:]) || pin.Encryption != id.recipient {
 		return nil, Errorf(keys.ErrDamaged, "the keys pinned for %q have changed; restore the store from a backup", name)
 	}
 	return id, nil
@@ -89,7 +92,7 @@ func (v *Vault) pin(c *change, name string) error {
 		return Errorf(ErrInvalid, "an identity needs a name")
 	}
 	id := v.keysOf(name)
-	pin := Pin{name, id.Signing.Public().(ed25519.PublicKey), id.Encryption.Recipient().String(), time.Now().UTC().Truncate(time.Second)}
+	pin := Pin{name, id.Signing.Public().(ed25519.PublicKey), id.recipient, time.Now().UTC().Truncate(time.Second)}
 	added, err := c.Count(`INSERT INTO identities (name, signing, encryption, seen) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING`,
 		name, []byte(pin.Signing), pin.Encryption, pin.Seen.Unix())
 	if added > 0 {

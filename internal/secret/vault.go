@@ -77,6 +77,9 @@ type Actor struct {
 	Authorize func(*store.Tx) (rawjson.Value, error)
 }
 
+// Name is what the ledger calls the actor.
+func (a Actor) Name() string { return cmp.Or(a.Person, a.Identity) }
+
 // AsOwner returns the owner as an Actor, whom the ledger calls person.
 func AsOwner(person string) Actor { return Actor{Identity: Owner, Person: person} }
 
@@ -112,7 +115,7 @@ func (v *Vault) change(by Actor, f func(*change) error) error {
 			}
 		}
 		for i := range c.entries {
-			c.entries[i].Caller = cmp.Or(by.Person, by.Identity)
+			c.entries[i].Caller = by.Name()
 		}
 		if err := tx.Exec(`UPDATE vault_state SET version = $1`, c.version); err != nil {
 			return nil, err

@@ -90,6 +90,17 @@ func (v *Vault) existing(c *change, a *Access, identity string, item *Item) (*Ke
 	return k, err
 }
 
+// Expect returns ErrConflict unless the key is at a revision, where 0 stands for no key yet.
+func (k *Key) Expect(revision int64) error {
+	switch revision {
+	case k.Revision:
+		return nil
+	case 0:
+		return Errorf(ErrConflict, "%s exists already, as %s at revision %d, so nothing was saved", k.Ref(), k.ID, k.Revision)
+	}
+	return Errorf(ErrConflict, "%s is at revision %d, not %d, so nothing was saved; read it again before changing it", k.Ref(), k.Revision, revision)
+}
+
 func (v *Vault) set(c *change, a *Access, identity string, item *Item) (*Key, error) {
 	if err := item.check(); err != nil {
 		return nil, err
@@ -99,11 +110,11 @@ func (v *Vault) set(c *change, a *Access, identity string, item *Item) (*Key, er
 		return nil, err
 	}
 	share := a.covering(k.ID)
-	switch {
-	case !share.Writable:
+	if !share.Writable {
 		return nil, Errorf(ErrForbidden, "%s is shared with you read-only; the owner can share it with --write", share.Ref())
-	case item.Revision != nil && *item.Revision != k.Revision:
-		return nil, Errorf(ErrConflict, "%s is at revision %d, not %d, so nothing was saved; read it again before changing it", k.Ref(), k.Revision, *item.Revision)
+	}
+	if err := k.Expect(*cmp.Or(item.Revision, &k.Revision)); err != nil {
+		return nil, err
 	}
 
 	now := time.Now().UTC().Truncate(time.Second)

@@ -68,7 +68,7 @@ CREATE TABLE vault_bindings (
 
 CREATE TABLE chats (
     id        TEXT PRIMARY KEY,
-    charter   BLOB NOT NULL, -- JSON: its kind, name, creator and members
+    charter   BLOB NOT NULL, -- JSON: its kind, name, creator, members, and its key as an age file for them
     signature BLOB NOT NULL  -- by its creator
 );
 
@@ -77,6 +77,7 @@ CREATE TABLE chat_members (
     chat   TEXT NOT NULL,
     PRIMARY KEY (member, chat)
 );
+CREATE INDEX chat_members_chat ON chat_members (chat);
 
 CREATE TABLE chat_messages (
     chat      TEXT NOT NULL,
