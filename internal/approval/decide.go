@@ -88,10 +88,13 @@ func (d *Desk) decide(tx *store.Tx, rec *record, dec Decision, w Word) (entry le
 		}
 		auth.tally(r, d.now())
 		if status = statusSigned; r.State == Approved {
-			status, r.Expires = string(Approved), d.now().Add(time.Duration(rec.UseWithin)*time.Second)
+			status = string(Approved)
 		}
 	} else {
 		r.State, r.Denial = Denied, dec.Reason
+	}
+	if r.State != Pending {
+		r.Expires = d.now().Add(time.Duration(rec.UseWithin) * time.Second)
 	}
 	if statement.Standing != nil {
 		if err := d.addStanding(tx, r.ID, proof); err != nil {

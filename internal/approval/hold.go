@@ -148,7 +148,7 @@ func (d *Desk) Hold(cfg config.Approvals, a *Ask) (*Request, error) {
 	for {
 		rec, err := d.read(d.store, byLookup, lookup)
 		switch {
-		case err == nil && joinable(rec):
+		case err == nil && d.joinable(&rec.Request):
 			err = d.join(rec, terms)
 		case err == nil, errors.Is(err, ErrNotFound):
 			if rec, err = d.create(cfg, a, terms, digest, lookup); errors.Is(err, errJoined) {
@@ -166,8 +166,8 @@ func (d *Desk) Hold(cfg config.Approvals, a *Ask) (*Request, error) {
 	}
 }
 
-func joinable(rec *record) bool {
-	return rec.Request.Open() || rec.Request.State == Denied || rec.Request.Named
+func (d *Desk) joinable(r *Request) bool {
+	return r.Open() || r.Named || r.State == Denied && d.now().Before(r.Expires)
 }
 
 // join brings an open request up to date with the policy.
@@ -212,7 +212,7 @@ func (d *Desk) create(cfg config.Approvals, a *Ask, terms Terms, digest, lookup 
 	entry := &ledger.Record{Entry: r.entry(r.Caller, statusRequested), Payload: rawjson.Quote(digest)}
 	entry.Keep = entry.Payload
 	entry.Check = func(tx *store.Tx) error {
-		if other, err := d.read(tx, byLookup, lookup); err == nil && joinable(other) {
+		if other, err := d.read(tx, byLookup, lookup); err == nil && d.joinable(&other.Request) {
 			return errJoined
 		} else if err != nil && !errors.Is(err, ErrNotFound) {
 			return err

@@ -51,6 +51,10 @@ func (sig *sshsig) signed(message []byte) []byte {
 	}{SSHNamespace, "", sig.Hash, sum.Sum(nil)})...)
 }
 
+func (sig *sshsig) armored() string {
+	return string(pem.EncodeToMemory(&pem.Block{Type: sshsigArmor, Bytes: append([]byte(sshsigMagic), ssh.Marshal(sig)...)}))
+}
+
 func parseSSHSig(armored string) (*sshsig, error) {
 	sig := new(sshsig)
 	if block, _ := pem.Decode([]byte(armored)); block != nil && block.Type == sshsigArmor {
@@ -147,8 +151,7 @@ func SignWithAgent(ctx context.Context, approvers []Approver, s *Statement) (key
 		return "", "", fmt.Errorf("ssh-agent did not sign: %w", err)
 	}
 	sig.Signature = ssh.Marshal(inner)
-	armored := pem.EncodeToMemory(&pem.Block{Type: sshsigArmor, Bytes: append([]byte(sshsigMagic), ssh.Marshal(sig)...)})
-	return sshKey{held[i]}.String(), string(armored), nil
+	return sshKey{held[i]}.String(), sig.armored(), nil
 }
 
 // SignWithFile signs s with ssh-keygen, which asks for a passphrase or a touch
