@@ -59,7 +59,7 @@ func (a *Ask) shown() rawjson.Value {
 
 func (a *Ask) terms() Terms {
 	v := &a.Verdict
-	t := Terms{Rule: v.Rule, Reason: v.Reason, Quorum: max(v.Quorum, 1), NotOwn: v.NotOwn}
+	t := Terms{Rule: v.Rule, Reason: v.Reason, Quorum: max(v.Quorum, 1), NotOwn: v.NotOwn, Flow: v.Flow}
 	t.Approvers = append(t.Approvers, v.Approvers...)
 	t.Firm = v.Firm || t.strict()
 	return t

@@ -70,6 +70,8 @@ type Terms struct {
 	Reason string `json:"reason,omitzero"`
 	// Firm means that the only yes is for this one call.
 	Firm bool `json:"firm,omitzero"`
+	// Flow means that the data-flow rule holds it, so that opening its destination is an answer too.
+	Flow bool `json:"flow,omitzero"`
 	// Approvers are names of enrolled approvers, or keys. None means anyone enrolled.
 	Approvers []string `json:"approvers,omitzero"`
 	Quorum    int      `json:"quorum"`
@@ -86,9 +88,6 @@ func (r *Request) Open() bool { return r.State == Pending || r.State == Approved
 
 // Name is the tool as a person types it.
 func (r *Request) Name() string { return r.Source + "/" + r.Tool }
-
-// Command is what a person runs to approve the request.
-func (r *Request) Command() string { return "sluice approvals approve " + r.ID }
 
 func (r *Request) entry(who, status string) ledger.Entry {
 	e := ledger.Entry{

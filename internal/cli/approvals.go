@@ -126,7 +126,7 @@ func approvalsShow(a *app) *cobra.Command {
 			}
 			fmt.Fprintf(a.out, "%s\n%s\n", r.Text(), requestStatus(r))
 			if r.State == approval.Pending {
-				fmt.Fprintf(a.out, "  %s\n  sluice approvals deny %s --reason \"…\"\n", r.Command(), r.ID)
+				fmt.Fprintf(a.out, "  sluice approvals approve %s\n  sluice approvals deny %[1]s --reason \"…\"\n", r.ID)
 			} else if !r.Open() {
 				fmt.Fprintln(a.out, "Its arguments are in `sluice ledger list`.")
 			}

@@ -12,6 +12,8 @@ import (
 
 	"sluice/internal/approval"
 	"sluice/internal/config"
+	"sluice/internal/policy"
+	"sluice/internal/rawjson"
 	"sluice/internal/visible"
 )
 
@@ -143,7 +145,9 @@ func (in *liveInbox) pause(ctx context.Context) error {
 // decision asks until it has one, or nil to pass the request over.
 func (in *liveInbox) decision(ctx context.Context, r *approval.Request) (*approval.Decision, error) {
 	choices := "[y]es once, for a [w]hile, [a]lways, [n]o, [s]kip, [q]uit:"
-	if r.Firm {
+	if r.Flow {
+		choices = "[y]es once, yes and [o]pen " + visible.Line(r.Source) + " to this caller for an hour, [n]o, [s]kip, [q]uit:"
+	} else if r.Firm {
 		choices = "[y]es once, [n]o, [s]kip, [q]uit:"
 	}
 	for {
@@ -153,6 +157,12 @@ func (in *liveInbox) decision(ctx context.Context, r *approval.Request) (*approv
 		}
 		switch strings.ToLower(text) {
 		case "y", "yes", "once":
+			return &approval.Decision{Approve: true}, nil
+		case "o", "open":
+			if err := in.openDestination(ctx, r); err != nil {
+				fmt.Fprintln(in.err, "sluice:", visible.Text(err.Error()))
+				continue
+			}
 			return &approval.Decision{Approve: true}, nil
 		case "a", "always":
 			return &approval.Decision{Approve: true, Standing: true}, nil
@@ -174,6 +184,18 @@ func (in *liveInbox) decision(ctx context.Context, r *approval.Request) (*approv
 			return nil, io.EOF
 		}
 	}
+}
+
+func (in *liveInbox) openDestination(ctx context.Context, r *approval.Request) error {
+	if !r.Flow {
+		return errors.New("the data-flow rule is not what holds this call")
+	}
+	opening := policy.Opening{Caller: r.Caller, Destination: r.Source}
+	authority, err := authorizeWith(in.desk, in.desk.Propose("flow open", rawjson.From(opening)), in.signer(ctx, in.desk, in.key))
+	if err == nil {
+		_, err = opening.Open(in.state.Ledger, person(), authority)
+	}
+	return err
 }
 
 // question waits for a line, for as long as r is pending.

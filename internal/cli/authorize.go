@@ -78,8 +78,11 @@ func (a *app) authorize(ctx context.Context, what string, subject rawjson.Value)
 	if err != nil {
 		return nil, err
 	}
-	s := desk.Propose(what, subject)
-	w, err := a.signer(ctx, desk, "")(s)
+	return authorizeWith(desk, desk.Propose(what, subject), a.signer(ctx, desk, ""))
+}
+
+func authorizeWith(desk *approval.Desk, s *approval.Statement, sign approval.Signer) (func(*store.Tx) (rawjson.Value, error), error) {
+	w, err := sign(s)
 	if err != nil {
 		return nil, err
 	}
