@@ -1,6 +1,7 @@
 package secret
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"strings"
@@ -57,4 +58,27 @@ func ParseEnv(vault, text string) ([]Item, error) {
 			places[item.Name], items = len(items), append(items, item)
 		}
 	}
+}
+
+// Prepare readies the owner's items for Set, and returns the names of those that would
+// replace another value. Set then fails if a key changes meanwhile, and no secret turns plain.
+func (v *Vault) Prepare(items []Item) (replaced []string, err error) {
+	for i := range items {
+		item := &items[i]
+		if err := item.check(); err != nil {
+			return nil, fmt.Errorf("%.200s: %w", item.Name, err)
+		}
+		k, content, err := v.Read(Owner, item.Vault, item.Name)
+		if errors.Is(err, ErrNotFound) {
+			item.Revision = new(int64)
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		item.Revision, item.Plain = &k.Revision, item.Plain && (k.Plain || item.Value == "")
+		if content.Value != item.Value {
+			replaced = append(replaced, item.Name)
+		}
+	}
+	return replaced, nil
 }
