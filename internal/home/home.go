@@ -52,5 +52,11 @@ func (h Home) Keys() string { return filepath.Join(h.StateDir, "keys.json") }
 // Store is the path of the SQLite database.
 func (h Home) Store() string { return filepath.Join(h.StateDir, "sluice.db") }
 
+// PublicKey is the path of the ledger's first public key.
+func (h Home) PublicKey() string { return filepath.Join(h.StateDir, "ledger.pub") }
+
+// Checkpoint is the path of the last checkpoint that verified.
+func (h Home) Checkpoint() string { return filepath.Join(h.StateDir, "ledger.checkpoint") }
+
 // Logs is the folder of the servers' logs.
 func (h Home) Logs() string { return filepath.Join(h.StateDir, "logs") }

@@ -22,11 +22,16 @@ type State struct {
 	Keys   *keys.Ring
 	Store  *store.Store
 	Ledger *ledger.Ledger
+
+	stopMaintenance func()
 }
 
 // Open opens the state. First use makes it, but only if neither the keys nor
 // the store exist: a fresh start must never hide a loss.
-func (h Home) Open(_ *config.Config) (*State, error) {
+func (h Home) Open(cfg *config.Config) (*State, error) {
+	if cfg.Store != "" {
+		return h.openShared(cfg.Store)
+	}
 	if !exists(h.Keys()) || !exists(h.Store()) {
 		if err := h.create(); err != nil {
 			return nil, err
@@ -36,15 +41,54 @@ func (h Home) Open(_ *config.Config) (*State, error) {
 	if err != nil {
 		return nil, err
 	}
-	db, err := store.Open(h.Store())
+	db, err := h.OpenStore(cfg)
 	if err != nil {
 		return nil, err
 	}
-	return &State{h, ring, db, ledger.Open(db, ring)}, nil
+	return h.state(db, ring)
+}
+
+// OpenStore opens a store that exists, without its keys.
+func (h Home) OpenStore(cfg *config.Config) (*store.Store, error) {
+	if cfg.Store != "" {
+		return openPostgres(cfg.Store)
+	}
+	return OpenFile(h.Store())
+}
+
+// OpenFile opens a SQLite store that exists.
+func OpenFile(path string) (*store.Store, error) {
+	// SQLite would take an empty file for a new database.
+	if file, err := os.Stat(path); err != nil {
+		return nil, err
+	} else if file.Size() == 0 {
+		return nil, fmt.Errorf("the store at %s is an empty file; restore it from a backup", path)
+	}
+	return store.Open(path)
+}
+
+// state ties the home to its ledger by the public key, so that a swapped store shows.
+func (h Home) state(db *store.Store, ring *keys.Ring) (*State, error) {
+	s := &State{Home: h, Keys: ring, Store: db, Ledger: ledger.Open(db, ring)}
+	known, err := h.LedgerKey()
+	if errors.Is(err, fs.ErrNotExist) {
+		err = h.saveLedgerKey(s.Ledger.FirstKey())
+	} else if err == nil && known != s.Ledger.FirstKey() {
+		err = fmt.Errorf("these keys are not for the ledger that this home has been using: restore the right keys and store, or move %s away to use these", h.PublicKey())
+	}
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return s, nil
 }
 
 // Close flushes the ledger and closes the store.
-func (s *State) Close() error { return errors.Join(s.Ledger.Close(), s.Store.Close()) }
+func (s *State) Close() error {
+	if s.stopMaintenance != nil {
+		s.stopMaintenance()
+	}
+	return errors.Join(s.Ledger.Close(), s.Store.Close())
+}
 
 func (h Home) create() error {
 	if err := errors.Join(os.MkdirAll(h.StateDir, 0o700), os.MkdirAll(h.ConfigDir, 0o700)); err != nil {
@@ -62,7 +106,7 @@ func (h Home) create() error {
 	case hasKeys && hasStore:
 		return nil
 	case hasStore:
-		return fmt.Errorf("the keys at %s are missing: restore them from a backup, or move %s away to start afresh", h.Keys(), h.Store())
+		return fmt.Errorf("the keys at %s are missing: restore them from a backup, run `sluice keys recover`, or move %s away to start afresh", h.Keys(), h.Store())
 	case hasKeys && !exists(draft):
 		return fmt.Errorf("the store at %s is missing: restore it from a backup, or move %s away to start afresh", h.Store(), h.Keys())
 	case !hasKeys:
@@ -75,7 +119,7 @@ func (h Home) create() error {
 
 func (h Home) draftState(draft string) error {
 	// A journal left by an earlier store would be replayed into the new one.
-	for _, stale := range []string{draft, draft + "-wal", draft + "-shm", h.Store() + "-wal", h.Store() + "-shm"} {
+	for _, stale := range []string{draft, draft + "-wal", draft + "-shm", h.Store() + "-wal", h.Store() + "-shm", h.PublicKey()} {
 		if err := os.Remove(stale); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
@@ -92,6 +136,9 @@ func (h Home) draftState(draft string) error {
 	ring := keys.New()
 	if err := errors.Join(ledger.Create(db, ring), db.Close()); err != nil {
 		return err
+	}
+	if exists(draft + "-wal") { // closing says nothing if it could not fold that in
+		return fmt.Errorf("the store could not be written; check the free space in %s", h.StateDir)
 	}
 	return ring.Save(h.Keys())
 }

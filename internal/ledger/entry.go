@@ -4,6 +4,8 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
+	"strings"
 	"time"
 
 	"golang.org/x/mod/sumdb/tlog"
@@ -23,6 +25,9 @@ const (
 	KindApproval Kind = "approval"
 	KindConfig   Kind = "config"
 	KindToken    Kind = "token"
+	KindErase    Kind = "erase" // of arguments
+	KindKey      Kind = "key"   // a rotation of the signing key
+	KindStore    Kind = "store"
 )
 
 // The statuses of call and outcome entries.
@@ -57,12 +62,18 @@ type Entry struct {
 	Pass       string        `json:"pass,omitzero"`
 	Call       *int64        `json:"call,omitzero"`   // the call that an outcome ends, or the script that made a call
 	Micros     int64         `json:"micros,omitzero"` // how long the source took
-	Digest     string        `json:"digest,omitzero"` // of a call's arguments or an outcome's result
+	Digest     string        `json:"digest,omitzero"` // of the Record's Payload; set by the ledger
 	Data       rawjson.Value `json:"data,omitzero"`   // whatever else this kind records
 }
 
-// MaxKept is how many bytes of a call's arguments are kept beside its entry.
-const MaxKept = 16 << 10
+const (
+	// MaxKept is how many bytes of a call's arguments are kept beside its entry.
+	MaxKept = 16 << 10
+	// maxEntry is the most that a tlog-tiles bundle can hold.
+	maxEntry = 1<<16 - 1
+	// maxName cuts the names that a caller makes up.
+	maxName = 2 << 10
+)
 
 // Record is an entry on its way into the log.
 type Record struct {
@@ -85,6 +96,7 @@ type Record struct {
 	leaf, detail []byte
 	hash         tlog.Hash
 	err          error
+	placed       bool      // it has had a Seq in a commit, which may have been kept though it failed
 	turn         chan bool // true: lead the next commit; false: err is final
 }
 
@@ -97,8 +109,14 @@ const (
 )
 
 // encode does the work that needs no lock, in the caller's goroutine.
-func (l *Ledger) encode(r *Record) {
-	r.Version, r.Time = 1, time.Now().UnixMicro()
+func (l *Ledger) encode(r *Record) error {
+	r.Version, r.Time, r.Digest, r.detail = 1, time.Now().UnixMicro(), "", nil
+	for _, name := range [...]*string{&r.Caller, &r.Method, &r.Source, &r.Tool, &r.Status} {
+		if len(*name) > maxName {
+			*name = (*name)[:maxName] + "…"
+		}
+		*name = strings.ToValidUTF8(*name, "\uFFFD")
+	}
 	var detail []byte
 	if r.Payload != nil {
 		keep, kept := r.Keep, keptWhole
@@ -110,11 +128,19 @@ func (l *Ledger) encode(r *Record) {
 		r.Digest = PayloadDigest(r.Kind, detail, r.Payload)
 		detail = append(append(detail, kept), keep...)
 	}
-	r.leaf = rawjson.From(&r.Entry)
+	if r.leaf = rawjson.From(&r.Entry); len(r.leaf) > maxEntry {
+		if r.Payload != nil || r.Data == nil {
+			return fmt.Errorf("a ledger entry holds at most %d bytes, and this one has %d", maxEntry, len(r.leaf))
+		}
+		// Data of this size is kept as arguments are, behind a digest.
+		r.Payload, r.Keep, r.Whole, r.Data = r.Data, r.Data, true, nil
+		return l.encode(r)
+	}
 	r.hash = tlog.RecordHash(r.leaf)
 	if detail != nil {
 		r.detail = l.box.Seal(detail, r.hash[:])
 	}
+	return nil
 }
 
 // PayloadDigest is the digest that an entry of this kind holds for a payload.

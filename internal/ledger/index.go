@@ -17,6 +17,7 @@ const (
 	blockSize   = 64
 	chunkBlocks = 64 // the bits of a uint64
 	chunkSize   = chunkBlocks * blockSize
+	chunkLevel  = 12 // of the subtree that a chunk fills
 )
 
 // shape packs short hashes of the fields that filters name. An outcome has the
@@ -95,9 +96,11 @@ func (b *brief) shape() shape {
 
 // summary is a row of the index.
 type summary struct {
-	chunk, minTime, maxTime, oldestCall int64
-	postings                            postings
+	span
+	postings postings
 }
+
+type span struct{ chunk, minTime, maxTime, oldestCall int64 }
 
 // postings are pairs of a shape and a bit for each block that has it.
 type postings []byte
@@ -110,12 +113,12 @@ func (p postings) all(yield func(shape, uint64) bool) {
 
 // indexer gathers the summary of a chunk.
 type indexer struct {
-	summary
+	span
 	blocks map[shape]uint64
 }
 
 func newIndexer(chunk int64) *indexer {
-	return &indexer{summary{chunk, math.MaxInt64, math.MinInt64, math.MaxInt64, nil}, map[shape]uint64{}}
+	return &indexer{span{chunk, math.MaxInt64, math.MinInt64, math.MaxInt64}, map[shape]uint64{}}
 }
 
 func (x *indexer) add(seq int64, b brief) {
@@ -138,8 +141,7 @@ func (x *indexer) read(r store.Reader, end int64) error {
 }
 
 func (x *indexer) finish() summary {
-	s := x.summary
-	s.postings = make(postings, 0, 16*len(x.blocks))
+	s := summary{x.span, make(postings, 0, 16*len(x.blocks))}
 	for _, shape := range slices.Sorted(maps.Keys(x.blocks)) {
 		s.postings = binary.BigEndian.AppendUint64(s.postings, uint64(shape))
 		s.postings = binary.BigEndian.AppendUint64(s.postings, x.blocks[shape])
@@ -161,8 +163,9 @@ func (h *head) index(tx *store.Tx, r *Record) error {
 	}
 	s := h.indexer.finish()
 	h.indexer = nil
-	return tx.Insert("ledger_index (chunk, min_time, max_time, oldest_call, postings)", 5,
+	tx.QueueInsert("ledger_index (chunk, min_time, max_time, oldest_call, postings)", 5,
 		[]any{s.chunk, s.minTime, s.maxTime, s.oldestCall, []byte(s.postings)})
+	return nil
 }
 
 // eachLeaf calls f for the entries from lo up to hi. leaf is valid only during the call.

@@ -123,7 +123,7 @@ func (l *Ledger) nextBlocks(q *Query, lo, hi, size int64) (blocks []int64, restL
 			}
 			chunk, mask = s.chunk, found
 			return errEnough
-		}, `chunk >= $1 AND chunk <= $2 AND max_time >= $3 AND min_time < $4 ORDER BY chunk `+order, first, last, since, until)
+		}, `chunk >= $1 AND chunk <= $2 AND max_time >= $3 AND min_time < $4 ORDER BY chunk `+order, first, min(last, tail-1), since, until)
 		if !errors.Is(err, errEnough) && (err != nil || last < tail) {
 			return nil, 0, 0, err
 		}
@@ -182,7 +182,7 @@ func (q *Query) span() (since, until int64) {
 	return since, until
 }
 
-func (q *Query) match(_ int64, b *brief) bool {
+func (q *Query) match(b *brief) bool {
 	is := func(want, have string) bool { return want == "" || want == have }
 	since, until := q.span()
 	return (q.Kind == b.kind || q.Kind == "" && (q.Raw || b.kind != KindOutcome)) && b.time >= since && b.time < until &&

@@ -36,6 +36,8 @@ type Row struct {
 	// Args is the Record's Keep, decrypted, and Salt that of its Digest.
 	Args, Salt []byte
 	Kept       Kept
+
+	alone bool // nobody looked for its outcome
 }
 
 // At is when the entry was made.
@@ -46,7 +48,7 @@ func (r *Row) Result() string {
 	switch {
 	case r.Outcome != nil:
 		return r.Outcome.Status
-	case r.ran():
+	case r.ran() && !r.alone:
 		return Unknown
 	}
 	return ""
@@ -59,22 +61,30 @@ var ErrNotFound = errors.New("the ledger has no such entry")
 
 // Get returns one entry of any kind, joined with its outcome.
 func (l *Ledger) Get(seq int64) (*Row, error) {
+	r, err := l.entry(seq)
+	if err != nil {
+		return nil, err
+	}
 	size, err := l.Size()
 	if err != nil {
 		return nil, err
 	}
-	if seq < 0 || seq >= size {
+	return r, l.join([]*Row{r}, size)
+}
+
+func (l *Ledger) entry(seq int64) (*Row, error) {
+	rows, err := l.read(seq, seq+1, func(*brief) bool { return true })
+	if len(rows) == 1 {
+		return rows[0], nil
+	}
+	if size, sizeErr := l.Size(); sizeErr == nil && (seq < 0 || seq >= size) {
 		return nil, fmt.Errorf("%w: it holds %d, numbered from 0", ErrNotFound, size)
 	}
-	rows, err := l.read(seq, seq+1, func(int64, *brief) bool { return true })
-	if err != nil {
-		return nil, err
-	}
-	return rows[0], l.join(rows, size)
+	return nil, err
 }
 
 // read decodes the entries from lo up to hi that want accepts.
-func (l *Ledger) read(lo, hi int64, want func(int64, *brief) bool) ([]*Row, error) {
+func (l *Ledger) read(lo, hi int64, want func(*brief) bool) ([]*Row, error) {
 	var rows []*Row
 	var seq int64
 	var leaf, detail store.Bytes
@@ -90,10 +100,10 @@ func (l *Ledger) read(lo, hi int64, want func(int64, *brief) bool) ([]*Row, erro
 		next++
 		if b = skim(leaf); b.kind == "" {
 			return damaged(seq)
-		} else if !want(seq, &b) {
+		} else if !want(&b) {
 			return nil
 		}
-		r := &Row{Seq: seq, Leaf: append([]byte(nil), leaf...)}
+		r := &Row{Seq: seq, Leaf: append([]byte(nil), leaf...), alone: true}
 		if json.Unmarshal(leaf, &r.Entry) != nil {
 			return damaged(seq)
 		}
@@ -118,6 +128,9 @@ func (l *Ledger) unseal(r *Row, sealed []byte) {
 		}
 		return
 	}
+	if l.first == nil {
+		return
+	}
 	hash := tlog.RecordHash(r.Leaf)
 	detail, err := l.box.Open(sealed, hash[:])
 	if err != nil {
@@ -137,7 +150,7 @@ var errEnough = errors.New("enough")
 func (l *Ledger) join(rows []*Row, size int64) error {
 	open := map[int64]*Row{}
 	for _, r := range rows {
-		if r.ran() {
+		if r.alone = false; r.ran() {
 			open[r.Seq] = r
 		}
 	}
@@ -145,7 +158,7 @@ func (l *Ledger) join(rows []*Row, size int64) error {
 		if len(open) == 0 || lo >= min(hi, size) {
 			return nil
 		}
-		ends, err := l.read(lo, min(hi, size), func(_ int64, b *brief) bool { return b.kind == KindOutcome && open[b.call] != nil })
+		ends, err := l.read(lo, min(hi, size), func(b *brief) bool { return b.kind == KindOutcome && open[b.call] != nil })
 		for _, end := range ends {
 			if end.Call != nil && open[*end.Call] != nil {
 				open[*end.Call].Outcome = end

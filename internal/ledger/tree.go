@@ -2,11 +2,13 @@ package ledger
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"math/bits"
 	"slices"
+	"strconv"
 
 	"golang.org/x/mod/sumdb/tlog"
 
@@ -43,24 +45,50 @@ func (t *tree) root() tlog.Hash {
 	return root
 }
 
-// subtree reads the hash of the nth complete subtree at a level.
-func subtree(r store.Reader, level int, n int64) (tlog.Hash, error) {
-	seq := (n+1)<<level - 1
-	var hashes []byte
-	err := r.Row(`SELECT hashes FROM ledger WHERE seq = $1`, seq).Scan(&hashes)
-	if err != nil && !errors.Is(err, store.ErrNoRows) {
-		return tlog.Hash{}, err
+// storedHashes is a tlog.HashReader that takes one query.
+type storedHashes struct{ store.Reader }
+
+func (s storedHashes) ReadHashes(indexes []int64) ([]tlog.Hash, error) {
+	if len(indexes) == 0 {
+		return nil, nil
 	}
-	if len(hashes) < (level+1)*tlog.HashSize {
-		return tlog.Hash{}, damaged(seq)
+	place := func(index int64) (seq int64, level int) {
+		level, n := tlog.SplitStoredHashIndex(index)
+		return (n+1)<<level - 1, level
 	}
-	return tlog.Hash(hashes[level*tlog.HashSize:]), nil
+	// Rounding up to a power of two keeps the prepared statements few.
+	seqs, marks := make([]any, 1<<bits.Len(uint(len(indexes)-1))), ""
+	for i := range seqs {
+		seqs[i], _ = place(indexes[i%len(indexes)])
+		marks += ", $" + strconv.Itoa(i+1)
+	}
+	rows := map[int64][]byte{}
+	err := s.Each(func(row store.Row) error {
+		var seq int64
+		var hashes []byte
+		err := row.Scan(&seq, &hashes)
+		rows[seq] = hashes
+		return err
+	}, `SELECT seq, hashes FROM ledger WHERE seq IN (`+marks[2:]+`)`, seqs...)
+	if err != nil {
+		return nil, err
+	}
+	hashes := make([]tlog.Hash, len(indexes))
+	for i, index := range indexes {
+		seq, level := place(index)
+		if len(rows[seq]) < (level+1)*tlog.HashSize {
+			return nil, damaged(seq)
+		}
+		hashes[i] = tlog.Hash(rows[seq][level*tlog.HashSize:])
+	}
+	return hashes, nil
 }
 
 // head is the tree as of a checkpoint.
 type head struct {
 	tree
 	checkpoint []byte
+	signer     *signer
 	// indexer holds the entries that this process wrote in a row, from indexedFrom on.
 	indexer     *indexer
 	indexedFrom int64
@@ -69,31 +97,38 @@ type head struct {
 // loadHead catches up with other processes. It checks what it reads against
 // the signed checkpoint, so that we never sign on top of an altered log.
 func (l *Ledger) loadHead(tx *store.Tx) error {
-	var checkpoint []byte
-	if err := tx.Row(`SELECT checkpoint FROM ledger_head`).Scan(&checkpoint); err != nil {
-		return fmt.Errorf("read its checkpoint: %w", err)
-	}
+	checkpoint := tx.Head()
 	if l.head.checkpoint != nil && bytes.Equal(checkpoint, l.head.checkpoint) {
+		l.durable.Store(l.head.size)
 		return nil
 	}
-	signed, err := l.signer.open(checkpoint)
-	if err != nil {
-		return err
-	}
-	var t tree
-	for level := bits.Len64(uint64(signed.N)) - 1; level >= 0; level-- {
-		if signed.N>>level&1 == 0 {
-			continue
-		}
-		h, err := subtree(tx, level, t.size>>level)
-		if err != nil {
+	key := cmp.Or(l.head.signer, l.first)
+	signed, err := openCheckpoint(checkpoint, key)
+	if err != nil { // the key may have been rotated
+		if key, err = l.newestSigner(tx); err != nil {
 			return err
 		}
-		t.size, t.edge = t.size+1<<level, append(t.edge, h)
+		if signed, err = openCheckpoint(checkpoint, key); err != nil {
+			return fmt.Errorf("its checkpoint is bad: %w; restore the keys and the store that belong together", err)
+		}
+	}
+	if had := l.durable.Load(); signed.N < had {
+		return fmt.Errorf("it went back from %d entries to %d; if a backup was restored, restart Sluice", had, signed.N)
+	}
+	var indexes []int64
+	for level := bits.Len64(uint64(signed.N)) - 1; level >= 0; level-- {
+		if n := signed.N >> level; n&1 == 1 {
+			indexes = append(indexes, tlog.StoredHashIndex(level, n-1))
+		}
+	}
+	t := tree{size: signed.N}
+	if t.edge, err = (storedHashes{tx}).ReadHashes(indexes); err != nil {
+		return err
 	}
 	if t.root() != signed.Hash {
 		return errors.New("its entries do not match its signed checkpoint; run `sluice ledger verify`")
 	}
-	l.head = head{tree: t, checkpoint: checkpoint}
+	l.head = head{tree: t, checkpoint: checkpoint, signer: key}
+	l.durable.Store(t.size)
 	return nil
 }

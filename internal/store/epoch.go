@@ -58,6 +58,9 @@ func (s *Store) watch(ctx context.Context) {
 		case <-tick.C:
 			// A failed poll is safe to skip: no call runs without a write, and each write reads the epoch.
 			_ = s.Refresh()
+			if err := s.engine.lost(); err != nil {
+				s.lost.Store(&err)
+			}
 		case <-ctx.Done():
 			return
 		}

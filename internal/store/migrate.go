@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"embed"
+	"errors"
 	"fmt"
 	"io/fs"
 	"slices"
@@ -15,10 +16,10 @@ var migrations embed.FS
 
 func (s *Store) migrate() error {
 	// Most starts find nothing to do, and need not wait for the write lock.
-	if pending, err := pendingMigrations(s); err == nil && len(pending) == 0 {
-		return nil
+	if pending, err := pendingMigrations(s); err == nil && len(pending) == 0 || errors.Is(err, ErrAway) {
+		return err
 	}
-	return s.transact(func(tx *Tx) error {
+	return s.transact(true, func(tx *Tx) error {
 		if err := tx.Exec(`CREATE TABLE IF NOT EXISTS migrations (name TEXT PRIMARY KEY)`); err != nil {
 			return err
 		}
@@ -31,7 +32,7 @@ func (s *Store) migrate() error {
 			if err != nil {
 				return err
 			}
-			if _, err := tx.w.conn.ExecContext(context.Background(), string(script)); err != nil {
+			if _, err := tx.w.conn.ExecContext(context.Background(), s.engine.schema(string(script))); err != nil {
 				return fmt.Errorf("migration %s: %w", name, err)
 			}
 			if err := tx.Exec(`INSERT INTO migrations (name) VALUES ($1)`, name); err != nil {

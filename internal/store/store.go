@@ -1,5 +1,5 @@
 // Package store holds all of Sluice's state in one SQL database, which any
-// number of processes share.
+// number of processes share: SQLite on one machine, or PostgreSQL.
 //
 // Writers take turns, in this process and across processes, and a write is on
 // disk when it returns. A write that changes who may do what calls Tx.Touch,
@@ -16,20 +16,47 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
-// ErrNoRows is what Row.Scan returns when a query finds nothing.
-var ErrNoRows = sql.ErrNoRows
+var (
+	// ErrNoRows is what Row.Scan returns when a query finds nothing.
+	ErrNoRows = sql.ErrNoRows
+	// ErrAway reports a database that cannot be reached. The store recovers by itself when it can be.
+	ErrAway = errors.New("the database is unreachable")
+)
 
 // Bytes is a destination for Scan that copies nothing. It is for Each only, and valid until f returns.
 type Bytes = sql.RawBytes
 
+// engine is all that differs between the databases.
+type engine interface {
+	// schema, query and args translate from what the two share.
+	schema(script string) string
+	query(query string) string
+	args(args []any) []any
+	// limit bounds the wait for one statement.
+	limit() (context.Context, context.CancelFunc)
+	// begin starts a transaction, in which to change the schema or else to read the state.
+	begin(migrating bool) (begin, lock string)
+	// send runs statements in order, as cheaply as it can, and stops at the first failure.
+	send(w *writer, batch []statement) error
+	// explain adds what to do about an error.
+	explain(err error) error
+	// lost reports a database whose writes would succeed and yet not last.
+	lost() error
+}
+
 // Store is an open database. It is safe for concurrent use.
 type Store struct {
-	db *sql.DB
+	db     *sql.DB
+	engine engine
 
-	writing sync.Mutex
-	writer  *writer // nil until first use, and after its connection fails
+	writing  sync.Mutex
+	writer   *writer // nil until first use, and after its connection fails
+	away     error   // what writers get until awayTill, so that they do not each wait out a timeout in turn
+	awayTill time.Time
+	lost     atomic.Pointer[error]
 
 	reading sync.Mutex
 	reads   map[string]*sql.Stmt
@@ -40,41 +67,19 @@ type Store struct {
 	stopped chan struct{}
 }
 
-// Row is one row of a result.
-type Row interface {
-	Scan(dest ...any) error
-}
-
-// Reader is what a Store and a Tx have in common.
-type Reader interface {
-	// Row runs a query for at most one row.
-	Row(query string, args ...any) Row
-	// Each calls f for every row, until f fails. Inside a Tx, f must not query.
-	Each(f func(Row) error, query string, args ...any) error
-}
-
-// All returns what scan makes of every row of a query.
-func All[T any](r Reader, scan func(Row) (T, error), query string, args ...any) ([]T, error) {
-	var all []T
-	err := r.Each(func(row Row) error {
-		v, err := scan(row)
-		all = append(all, v)
-		return err
-	}, query, args...)
-	return all, err
-}
-
-// Open opens the SQLite database at path, making and migrating it as needed.
-func Open(path string) (*Store, error) {
-	db, err := openSQLite(path)
-	if err != nil {
-		return nil, fmt.Errorf("open store %s: %w", path, err)
-	}
-	s := &Store{db: db, reads: map[string]*sql.Stmt{}}
+func open(db *sql.DB, e engine) (*Store, error) {
+	db.SetMaxOpenConns(8)
+	db.SetMaxIdleConns(8)
+	db.SetConnMaxIdleTime(30 * time.Second)
+	s := &Store{db: db, engine: e, reads: map[string]*sql.Stmt{}}
 	s.changed.Store(new(make(chan struct{})))
-	if err := errors.Join(s.migrate(), s.Refresh()); err != nil {
+	err := s.migrate()
+	if err == nil {
+		err = s.Refresh()
+	}
+	if err != nil {
 		_ = s.close() // the first error is the one that explains
-		return nil, fmt.Errorf("open store %s: %w", path, err)
+		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop, s.stopped = stop, make(chan struct{})
@@ -96,59 +101,10 @@ func (s *Store) close() error {
 	return s.db.Close()
 }
 
-// Row implements Reader.
-func (s *Store) Row(query string, args ...any) Row { return queryRow(s.prepare, query, args) }
-
-// Each implements Reader.
-func (s *Store) Each(f func(Row) error, query string, args ...any) error {
-	return queryEach(s.prepare, f, query, args)
-}
-
-func (s *Store) prepare(query string) (*sql.Stmt, error) {
-	s.reading.Lock()
-	stmt := s.reads[query]
-	s.reading.Unlock()
-	if stmt != nil {
-		return stmt, nil
+// Head returns what Tx.SetHead last stored, or nil in a new store.
+func (s *Store) Head() (head []byte, err error) {
+	if err := s.Row(`SELECT head FROM state`).Scan(&head); err != nil {
+		return nil, fmt.Errorf("read the ledger's checkpoint: %w", err)
 	}
-	stmt, err := s.db.Prepare(sqliteQuery(query))
-	if err != nil {
-		return nil, err
-	}
-	s.reading.Lock()
-	defer s.reading.Unlock()
-	s.reads[query] = stmt
-	return stmt, nil
-}
-
-type preparer func(query string) (*sql.Stmt, error)
-
-type failedRow struct{ err error }
-
-func (r failedRow) Scan(...any) error { return r.err }
-
-func queryRow(prepare preparer, query string, args []any) Row {
-	stmt, err := prepare(query)
-	if err != nil {
-		return failedRow{err}
-	}
-	return stmt.QueryRow(args...)
-}
-
-func queryEach(prepare preparer, f func(Row) error, query string, args []any) error {
-	stmt, err := prepare(query)
-	if err != nil {
-		return err
-	}
-	rows, err := stmt.Query(args...)
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
-	for rows.Next() {
-		if err := f(rows); err != nil {
-			return err
-		}
-	}
-	return rows.Err()
+	return head, nil
 }

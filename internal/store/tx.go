@@ -1,93 +1,30 @@
 package store
 
 import (
-	"context"
-	"database/sql"
-	"database/sql/driver"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
-// writer is the one connection that writes, with its prepared statements.
-type writer struct {
-	conn  *sql.Conn
-	stmts map[string]*sql.Stmt
-}
-
-func (w *writer) prepare(query string) (*sql.Stmt, error) {
-	if stmt := w.stmts[query]; stmt != nil {
-		return stmt, nil
-	}
-	stmt, err := w.conn.PrepareContext(context.Background(), sqliteQuery(query))
-	if err == nil {
-		w.stmts[query] = stmt
-	}
-	return stmt, err
-}
-
-// dropWriter discards the writer's connection, which ends any transaction on it.
-func (s *Store) dropWriter() {
-	if s.writer == nil {
-		return
-	}
-	for _, stmt := range s.writer.stmts {
-		_ = stmt.Close()
-	}
-	_ = s.writer.conn.Raw(func(any) error { return driver.ErrBadConn })
-	s.writer = nil
-}
-
 // Tx is a write transaction. No other writer runs while it is open.
+// After a statement fails, it is good only for giving up, unless that was inside Try.
 type Tx struct {
-	w     *writer
+	engine engine
+	w      *writer
+	failed error
+
 	epoch int64
-}
-
-// Write runs f in a transaction, and commits and syncs it unless f fails.
-// f must not call Write, or anything that appends to the ledger.
-func (s *Store) Write(f func(*Tx) error) error {
-	return s.transact(func(tx *Tx) error {
-		if err := tx.Row(`SELECT epoch FROM state`).Scan(&tx.epoch); err != nil {
-			return err
-		}
-		s.advance(tx.epoch)
-		return f(tx)
-	})
-}
-
-func (s *Store) transact(f func(*Tx) error) error {
-	s.writing.Lock()
-	defer s.writing.Unlock()
-	if s.writer == nil {
-		conn, err := s.db.Conn(context.Background())
-		if err != nil {
-			return err
-		}
-		s.writer = &writer{conn, map[string]*sql.Stmt{}}
-	}
-	tx := &Tx{w: s.writer}
-	err := tx.Exec(`BEGIN IMMEDIATE`)
-	if err == nil {
-		err = f(tx)
-	}
-	if err == nil {
-		err = tx.Exec(`COMMIT`)
-	}
-	if err == nil {
-		s.advance(tx.epoch)
-	} else if tx.Exec(`ROLLBACK`) != nil {
-		s.dropWriter()
-	}
-	return err
+	head  []byte
+	moved bool
 }
 
 // Row implements Reader.
-func (tx *Tx) Row(query string, args ...any) Row { return queryRow(tx.w.prepare, query, args) }
+func (tx *Tx) Row(query string, args ...any) Row { return &oneRow{tx.engine, tx, query, args} }
 
 // Each implements Reader.
 func (tx *Tx) Each(f func(Row) error, query string, args ...any) error {
-	return queryEach(tx.w.prepare, f, query, args)
+	return each(tx.engine, tx, f, query, args)
 }
 
 // Exec runs a statement.
@@ -98,37 +35,57 @@ func (tx *Tx) Exec(query string, args ...any) error {
 
 // Count runs a statement and returns how many rows it changed.
 func (tx *Tx) Count(query string, args ...any) (int64, error) {
-	stmt, err := tx.w.prepare(query)
+	ctx, cancel := tx.engine.limit()
+	defer cancel()
+	stmt, err := tx.prepare(ctx, query)
 	if err != nil {
-		return 0, err
+		return 0, tx.engine.explain(err)
 	}
-	result, err := stmt.Exec(args...)
+	result, err := stmt.ExecContext(ctx, tx.engine.args(args)...)
 	if err != nil {
-		return 0, err
+		return 0, tx.engine.explain(err)
 	}
 	return result.RowsAffected()
+}
+
+// Queue is Exec without a round trip of its own: the statement goes with the
+// next, or with the commit, and its failure fails the whole transaction.
+// Each argument is an int64, a string, a []byte or nil.
+func (tx *Tx) Queue(query string, args ...any) {
+	tx.w.queue = append(tx.w.queue, statement{query: query, args: args})
+}
+
+// Head returns the ledger's checkpoint, which comes with the transaction at no cost.
+func (tx *Tx) Head() []byte { return tx.head }
+
+// SetHead replaces it. It is not for use inside Try.
+func (tx *Tx) SetHead(head []byte) {
+	tx.head = head
+	tx.Queue(`UPDATE state SET head = $1`, head)
+}
+
+type insert struct {
+	into   string
+	values int
 }
 
 // Insert adds many rows in few statements. into is "table (a, b)", and values
 // holds one row of that many columns after another.
 func (tx *Tx) Insert(into string, columns int, values []any) error {
+	tx.QueueInsert(into, columns, values)
+	return tx.flush()
+}
+
+// QueueInsert is to Insert what Queue is to Exec.
+func (tx *Tx) QueueInsert(into string, columns int, values []any) {
 	const mostRows = 32 // also bounds how many statements stay prepared
-	for len(values) > 0 {
-		n := min(len(values), mostRows*columns)
-		key := fmt.Sprint(into, n)
-		if tx.w.stmts[key] == nil {
-			stmt, err := tx.w.prepare(insertQuery(into, columns, n))
-			if err != nil {
-				return err
-			}
-			tx.w.stmts[key] = stmt
+	for some := range slices.Chunk(values, mostRows*columns) {
+		key := insert{into, len(some)}
+		if tx.w.inserts[key] == "" {
+			tx.w.inserts[key] = insertQuery(into, columns, len(some))
 		}
-		if err := tx.Exec(key, values[:n]...); err != nil {
-			return err
-		}
-		values = values[n:]
+		tx.Queue(tx.w.inserts[key], some...)
 	}
-	return nil
 }
 
 func insertQuery(into string, columns, values int) string {
@@ -151,21 +108,17 @@ var ErrAborted = errors.New("the transaction was aborted")
 // Try runs f and undoes its writes if it fails. The transaction stays usable
 // unless the error is ErrAborted.
 func (tx *Tx) Try(f func(*Tx) error) error {
-	if err := tx.Exec(`SAVEPOINT try`); err != nil {
-		return fmt.Errorf("%w: %w", ErrAborted, err)
-	}
+	tx.Queue(`SAVEPOINT try`)
 	epoch := tx.epoch
 	failure := f(tx)
-	var err error
 	if failure != nil {
 		tx.epoch = epoch
-		err = tx.Exec(`ROLLBACK TO try`)
+		tx.Queue(`ROLLBACK TO try`)
+		// An I/O error makes SQLite undo everything, and what followed would run outside any transaction.
+		if err := tx.flush(); err != nil {
+			return fmt.Errorf("%w: %w", ErrAborted, failure)
+		}
 	}
-	if err == nil {
-		err = tx.Exec(`RELEASE try`)
-	}
-	if err != nil {
-		return fmt.Errorf("%w: %w", ErrAborted, errors.Join(failure, err))
-	}
+	tx.Queue(`RELEASE try`)
 	return failure
 }

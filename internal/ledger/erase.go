@@ -1,0 +1,119 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"sluice/internal/rawjson"
+	"sluice/internal/store"
+)
+
+func erasure(by string, from, before int64) Entry {
+	return Entry{Kind: KindErase, Caller: by, Status: "erased", Data: fmt.Appendf(nil, `{"from":%d,"before":%d}`, from, before)}
+}
+
+func erasureOf(data rawjson.Value) (from, before int64) {
+	from, _ = rawjson.Int(rawjson.Get(data, "from"))
+	before, _ = rawjson.Int(rawjson.Get(data, "before"))
+	return from, before
+}
+
+const eraseQuery = `UPDATE ledger SET detail = NULL WHERE seq >= $1 AND seq < $2 AND detail IS NOT NULL`
+
+// Erase destroys the salt and arguments of one entry, and records that. Proofs stay valid.
+func (l *Ledger) Erase(by string, seq int64) error {
+	r, err := l.Get(seq)
+	if err != nil {
+		return err
+	}
+	if r.Kept == "" {
+		return fmt.Errorf("entry %d never had arguments", seq)
+	}
+	_, err = l.Change(func(tx *store.Tx) ([]Entry, error) {
+		if n, err := tx.Count(eraseQuery, seq, seq+1); n == 0 {
+			return nil, err
+		}
+		return []Entry{erasure(by, seq, seq+1)}, nil
+	})
+	if err != nil {
+		return err
+	}
+	return l.store.Scrub()
+}
+
+// Expire erases the arguments of the entries older than keep, once the oldest is overdue by slack.
+// With nothing to do, it costs two small reads. If ctx ends, a later call takes up the rest.
+func (l *Ledger) Expire(ctx context.Context, by string, keep, slack time.Duration) error {
+	var done, goal int64
+	if err := l.store.Row(`SELECT done, goal FROM ledger_retention`).Scan(&done, &goal); err != nil {
+		return err
+	}
+	if done == goal {
+		end, err := l.expiredEnd(ctx, done, keep, slack)
+		if err != nil || end == done {
+			return err
+		}
+		_, err = l.Change(func(tx *store.Tx) ([]Entry, error) {
+			if n, err := tx.Count(`UPDATE ledger_retention SET goal = $1 WHERE goal = $2`, end, goal); n == 0 {
+				return nil, err // another process is at it
+			}
+			goal = end
+			return []Entry{erasure(by, done, end)}, nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	// Short transactions, with pauses in which calls are written.
+	const step = 512
+	for done < goal {
+		began, end := time.Now(), min(done+step, goal)
+		if err := l.store.Write(func(tx *store.Tx) error { return tx.Exec(eraseQuery, done, end) }); err != nil {
+			return err
+		}
+		done = end
+		select {
+		case <-time.After(time.Since(began)):
+		case <-ctx.Done():
+			goal = done
+		}
+	}
+	if err := l.store.Scrub(); err != nil {
+		return err
+	}
+	return l.store.Write(func(tx *store.Tx) error {
+		return tx.Exec(`UPDATE ledger_retention SET done = $1 WHERE done < $1`, done)
+	})
+}
+
+// expiredEnd returns the end of the expired entries that start at from, or from if they can wait.
+func (l *Ledger) expiredEnd(ctx context.Context, from int64, keep, slack time.Duration) (int64, error) {
+	now := time.Now()
+	expired, overdue := now.Add(-keep).UnixMicro(), now.Add(-keep).Add(-slack).UnixMicro()
+	future := now.Add(time.Hour).UnixMicro()
+	size, err := l.Size()
+	end, due := from, false
+	for lo := from; err == nil && lo < size && (!due || ctx.Err() == nil); lo += chunkSize {
+		err = l.store.Each(func(row store.Row) error {
+			var seq int64
+			var leaf store.Bytes
+			if err := row.Scan(&seq, &leaf); err != nil {
+				return err
+			}
+			switch at := skim(leaf).time; {
+			case at > future: // written under a wrong clock, which must not hold up the rest
+			case at >= expired, at >= overdue && !due:
+				return errEnough
+			default:
+				end, due = seq+1, true
+			}
+			return nil
+		}, `SELECT seq, entry FROM ledger WHERE seq >= $1 AND seq < $2 AND detail IS NOT NULL ORDER BY seq`, lo, lo+chunkSize)
+	}
+	if errors.Is(err, errEnough) {
+		err = nil
+	}
+	return end, err
+}
