@@ -52,6 +52,7 @@ func TestDefaultLeavesTheRest(t *testing.T) {
 		in.can("read", "config/other")
 		in.can("write", "src/new")
 		in.can("rename", "src/new", "docs/new")
+		in.can("sh", "mkdir -p ~/.npm/_npx ~/.cache/uv")
 		in.can("dial", "tcp", tcp)
 		in.can("dial", "unix", socket)
 		in.can("sh", fmt.Sprintf(`test $(id -u) = %d && test "$(pwd)" = %s && kill -0 %d`, os.Getuid(), w.dir, os.Getpid()))

@@ -8,6 +8,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"sluice/internal/config"
 )
 
 // The versions of Landlock that brought what we use.
@@ -85,6 +87,13 @@ func (r *rules) ruleset(abi int, namespaces bool) (*os.File, error) {
 	case r.closesSockets():
 		err = errors.Join(err, set.allow(mayWrite, "/"))
 	default:
+		if !namespaces && !r.probe { // npx and uvx could not make these themselves, above Sluice's home
+			for _, folder := range []string{"~/.npm", "~/.cache", "~/.local/share"} {
+				if path := config.ExpandHome(folder); path != folder {
+					_ = os.MkdirAll(path, 0o700) // the server reports it if it needs one
+				}
+			}
+		}
 		err = errors.Join(err, set.allow(mayWrite|mayConnect, "/"))
 	}
 	if err != nil {
