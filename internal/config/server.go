@@ -97,6 +97,8 @@ func (s *Server) check() error {
 		return errors.New("args, env and sandbox are for a command, and this server has a url")
 	case s.URL == "" && (len(s.Headers) > 0 || s.Auth != nil):
 		return errors.New("headers and auth are for a url, and this server has none")
+	case len(s.Args) == 0 && (strings.Contains(s.Command, " -") || strings.Contains(s.Command, " @")):
+		return errors.New("command is the program alone; put the rest of the line in args: [...]")
 	case s.StartTimeout == 0 || s.Timeout == 0:
 		return errors.New("a timeout must be longer than zero")
 	case slices.ContainsFunc(s.Args, func(arg string) bool { return strings.Contains(arg, "${secret:") }):
@@ -112,6 +114,23 @@ func (s *Server) check() error {
 	}
 	return oneOf("type", s.Type, "stdio", "http", "streamable-http", "streamable_http", "streamableHttp", "sse")
 }
+
+// Under returns a wrapped server with the restrictions of the configured one
+// of its name, which may be nil. It gets none of that one's credentials.
+func (s *Server) Under(configured *Server) *Server {
+	own := *s
+	if c := configured; c != nil {
+		own.Include, own.Exclude, own.Labels, own.ToolLabels = c.Include, c.Exclude, c.Labels, c.ToolLabels
+		own.StartTimeout, own.Timeout, own.Signing = c.StartTimeout, c.Timeout, c.Signing
+		if s.URL == "" {
+			own.Sandbox = c.Sandbox
+		}
+	}
+	return &own
+}
+
+// Argv returns the command and its arguments, with their references as written.
+func (s *Server) Argv() []string { return append([]string{s.Command}, s.Args...) }
 
 // Offers reports whether include and exclude let a tool through.
 func (s *Server) Offers(tool string) bool {

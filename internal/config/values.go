@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"go.yaml.in/yaml/v3"
@@ -46,11 +47,11 @@ func (d *Duration) UnmarshalYAML(n *yaml.Node) error { return d.Set(n.Value) }
 // Size is a number of bytes, such as 64MiB.
 type Size int64
 
-var sizeSyntax = regexp.MustCompile(`^(\d{1,12}(?:\.\d+)?) ?(?:([kmg])(i?))?b?$`)
+var sizeSyntax = pattern(`^(\d{1,12}(?:\.\d+)?) ?(?:([kmg])(i?))?b?$`)
 
 // UnmarshalYAML implements yaml.Unmarshaler.
 func (s *Size) UnmarshalYAML(n *yaml.Node) error {
-	m := sizeSyntax.FindStringSubmatch(strings.ToLower(n.Value))
+	m := sizeSyntax().FindStringSubmatch(strings.ToLower(n.Value))
 	if m == nil {
 		return errors.New("write a size such as 512KiB or 64MiB")
 	}
@@ -94,15 +95,18 @@ func ExpandHome(path string) string {
 	return path
 }
 
-var reference = regexp.MustCompile(`\$?\$\{(?:secret:([^}]+)|(?:env:)?([A-Za-z_]\w*)(:-[^}]*)?)\}`)
+var reference = pattern(`\$?\$\{(?:secret:([^}]+)|(?:env:)?([A-Za-z_]\w*)(:-[^}]*)?)\}`)
 
 // Expand fills in ${NAME}, ${env:NAME}, ${NAME:-default} and, through secret,
 // ${secret:VAULT/KEY}. $${…} stands for the text ${…}. What is filled in is
 // not searched again.
 func Expand(text string, secret func(ref string) (string, error)) (string, error) {
+	if !strings.Contains(text, "${") {
+		return text, nil
+	}
 	var failure error
-	expanded := reference.ReplaceAllStringFunc(text, func(match string) string {
-		m := reference.FindStringSubmatch(match)
+	expanded := reference().ReplaceAllStringFunc(text, func(match string) string {
+		m := reference().FindStringSubmatch(match)
 		value, set := os.LookupEnv(m[2])
 		var err error
 		switch {
@@ -121,4 +125,9 @@ func Expand(text string, secret func(ref string) (string, error)) (string, error
 		return value
 	})
 	return expanded, failure
+}
+
+// pattern compiles on first use, which most starts never reach.
+func pattern(expr string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expr) })
 }

@@ -2,6 +2,10 @@ package gate
 
 import (
 	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
 
 	"sluice/internal/config"
 	"sluice/internal/policy"
@@ -30,6 +34,25 @@ const (
 	ToCall
 	// ToConfirm is a call that has waited for a person, about to go out.
 	ToConfirm
+	// ToRecall wants the tools for something other than a host's list, as fresh as a call would.
+	ToRecall
+	// ToPeek wants whatever is at hand, without waiting.
+	ToPeek
+	// ToBrowse is a host asking for resources, which a source may leave out for other needs.
+	ToBrowse
+	// ToRoute wants the resources in order to find a URI's source.
+	ToRoute
+)
+
+// Lists reports whether the catalog is wanted only to be shown.
+func (n Need) Lists() bool { return n != ToCall && n != ToConfirm }
+
+var (
+	// ErrNotUp is a source's answer while it is asleep or starting. It is then listed from its pins.
+	ErrNotUp = errors.New("it is not running yet")
+	// ErrChanged is a source's answer, in place of sending a call, when its
+	// catalog is no longer the one that the call was checked against.
+	ErrChanged = errors.New("its tools keep changing")
 )
 
 // Catalog is what a source offers at one moment. It never changes once returned.
@@ -41,7 +64,16 @@ type Catalog struct {
 
 	Instructions string
 	Capabilities rawjson.Value
-	Info         rawjson.Value
+	// Modern and Profile are the era and client that it was listed for, and TTL is how long a host may keep it.
+	Modern  bool
+	Profile string
+	TTL     time.Duration
+	// Relist, if set, lists the source afresh as a client of another profile.
+	Relist func(profile string) (*Catalog, error)
+
+	fromPins bool
+	viewing  sync.Mutex
+	view     atomic.Pointer[view]
 }
 
 // Tool is a definition as its source wrote it, and what a built-in source adds.
@@ -63,6 +95,8 @@ type Traits struct {
 	Reveals bool
 	// Signed marks a result whose bytes are signed, so that a mask in it is pointed out.
 	Signed bool
+	// Compact keeps the tool in the merged list when code.compact hides the others.
+	Compact bool
 }
 
 // Review is what a tool says of one call before it is decided.
@@ -80,31 +114,12 @@ type Operations interface {
 	Status(ctx context.Context, p *Peer, id string) (rawjson.Value, error)
 }
 
-// Admitted is a call that is checked and on disk. Only the gate can fill one in.
-type Admitted struct {
-	call   *Call
-	args   rawjson.Value
-	seq    int64
-	review Review
+// Listener is a Source that keeps state for its hosts.
+type Listener interface {
+	// Tell passes on a host's log level, or that its roots have changed.
+	Tell(p *Peer, method string, params rawjson.Value)
+	// WatchTask has p.Host told of a task's changes.
+	WatchTask(ctx context.Context, p *Peer, id string) error
+	// Leave says that p.Host has gone.
+	Leave(p *Peer)
 }
-
-// Peer returns the connection that made the call.
-func (a *Admitted) Peer() *Peer { return a.call.Peer }
-
-// Method returns the MCP method.
-func (a *Admitted) Method() string { return a.call.Method }
-
-// Name returns the tool's or prompt's own name, or the resource's URI.
-func (a *Admitted) Name() string { return a.call.Name }
-
-// Args returns the arguments, valid against the input schema and with bound secrets filled in.
-func (a *Admitted) Args() rawjson.Value { return a.args }
-
-// Detail returns the Review.Detail that was approved.
-func (a *Admitted) Detail() rawjson.Value { return a.review.Detail }
-
-// Seq returns the position of the call's ledger entry.
-func (a *Admitted) Seq() int64 { return a.seq }
-
-// Progress reports progress, if the caller asked for it. A total of 0 is unknown.
-func (a *Admitted) Progress(done, total float64, message string) {}

@@ -82,6 +82,11 @@ func NewClient(modern bool, capabilities rawjson.Value) *Client {
 	if capabilities.Kind() != '{' {
 		capabilities = Empty
 	}
+	if modern { // each era has its own kind of task
+		capabilities = rawjson.Delete(capabilities, "tasks")
+	} else {
+		capabilities = rawjson.Set(capabilities, nil, "extensions", ExtensionTasks)
+	}
 	c := &Client{Modern: modern, Capabilities: capabilities.Clone()}
 	var names []string
 	for _, p := range profiled {

@@ -69,17 +69,20 @@ func IsEmpty(v Value) bool {
 }
 
 // Array joins values into an array.
-func Array(values []Value) Value {
-	size := 2
+func Array(values []Value) Value { return AppendArray(nil, values) }
+
+// AppendArray appends Array(values) to dst, and leaves room to close an object.
+func AppendArray(dst []byte, values []Value) []byte {
+	size := len("[]}")
 	for _, v := range values {
 		size += len(v) + 1
 	}
-	out := append(make([]byte, 0, size), '[')
+	dst = append(slices.Grow(dst, size), '[')
 	for i, v := range values {
 		if i > 0 {
-			out = append(out, ',')
+			dst = append(dst, ',')
 		}
-		out = append(out, v...)
+		dst = append(dst, v...)
 	}
-	return append(out, ']')
+	return append(dst, ']')
 }

@@ -162,3 +162,12 @@ func From[T any](v T) Value {
 	}
 	return b
 }
+
+// Float returns the nearest double to a number, or 0 for any other value.
+func Float(v Value) float64 {
+	f, err := strconv.ParseFloat(string(v), 64)
+	if err != nil {
+		return 0
+	}
+	return f
+}

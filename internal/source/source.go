@@ -78,7 +78,7 @@ func (t *Tool) Definition() rawjson.Value {
 	type hints struct {
 		ReadOnly    bool `json:"readOnlyHint"`
 		Destructive bool `json:"destructiveHint"`
-		Idempotent  bool `json:"idempotentHint"`
+		Idempotent  bool `json:"idempotentHint,omitzero"`
 		OpenWorld   bool `json:"openWorldHint"`
 	}
 	return rawjson.From(struct {
