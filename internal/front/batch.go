@@ -1,0 +1,51 @@
+package front
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"sluice/internal/mcp"
+	"sluice/internal/rawjson"
+)
+
+// maxBatch bounds a JSON-RPC batch, which revision 2025-03-26 allows.
+const maxBatch = 100
+
+// serveBatch returns the encoded reply to a batch, or nil if it held no request.
+func (s *session) serveBatch(ctx context.Context, batch []byte, id *Identity, out stream) []byte {
+	if err := rawjson.Check(batch); err != nil {
+		return mcp.Response(nil, nil, mcp.Errorf(mcp.ParseError, "the batch is not acceptable JSON: %v", err)).AppendTo(nil)
+	}
+	elements := slices.Collect(rawjson.Elements(batch))
+	if len(elements) == 0 || len(elements) > maxBatch {
+		return mcp.Response(nil, nil, mcp.Errorf(mcp.InvalidRequest, "a batch must hold 1 to %d messages", maxBatch)).AppendTo(nil)
+	}
+	replies := make([]rawjson.Value, len(elements))
+	var served sync.WaitGroup
+	for i, element := range elements {
+		m, err := mcp.Parse(element)
+		if err == nil && (m.Method == "initialize" || isModern(&m)) {
+			err = mcp.Errorf(mcp.InvalidRequest, "this request cannot be part of a batch")
+		}
+		switch {
+		case err != nil:
+			replies[i] = mcp.Response(m.ID, nil, err).AppendTo(nil)
+		case !m.IsRequest():
+			s.take(&m)
+		default:
+			r := &request{Message: m, identity: id, out: out}
+			ctx := s.begin(ctx, r)
+			served.Go(func() {
+				if response := s.serve(ctx, r); response != nil {
+					replies[i] = response.AppendTo(nil)
+				}
+			})
+		}
+	}
+	served.Wait()
+	if replies = slices.DeleteFunc(replies, func(v rawjson.Value) bool { return v == nil }); len(replies) == 0 {
+		return nil
+	}
+	return rawjson.Array(replies)
+}

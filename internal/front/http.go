@@ -1,0 +1,274 @@
+package front
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/valyala/fasthttp"
+	"github.com/valyala/fasthttp/fasthttpadaptor"
+
+	"sluice/internal/config"
+	"sluice/internal/gate"
+	"sluice/internal/mcp"
+	"sluice/internal/web"
+)
+
+// HTTP is the front for hosts that connect by Streamable HTTP.
+type HTTP struct {
+	Gate *gate.Gate
+	// Authenticators are asked in turn who is calling.
+	Authenticators []Authenticator
+	// Only, if set, is the one source on offer, at /mcp.
+	Only string
+	// Other serves the paths that are not MCP's. It may be nil.
+	Other http.Handler
+
+	serving context.Context
+	watcher *watcher
+	limiter atomic.Pointer[limiter]
+
+	mu       sync.Mutex
+	callers  map[string]*caller
+	sessions map[string]*httpSession
+}
+
+const (
+	// bufferedBody is the most that is read of a body before its sender is known.
+	bufferedBody = 64 << 10
+	readTimeout  = 2 * time.Minute
+	writeTimeout = 2 * time.Minute
+)
+
+// Serve serves ln until ctx ends, and then lets calls in flight finish.
+func (h *HTTP) Serve(ctx context.Context, ln net.Listener) error {
+	if files := h.Gate.Config().HTTP.TLS; files != nil {
+		certificate, err := tls.LoadX509KeyPair(string(files.Cert), string(files.Key))
+		if err != nil {
+			return fmt.Errorf("http.tls: %w", err)
+		}
+		ln = tls.NewListener(ln, &tls.Config{Certificates: []tls.Certificate{certificate}, NextProtos: []string{"http/1.1"}})
+	}
+	serving, abort := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer abort(nil)
+	h.serving, h.watcher = serving, newWatcher(serving, h.Gate)
+	h.callers, h.sessions = map[string]*caller{}, map[string]*httpSession{}
+	other := h.Other
+	if other == nil {
+		other = http.NotFoundHandler()
+	}
+	server := &fasthttp.Server{
+		Handler:                      h.router(fasthttpadaptor.NewFastHTTPHandler(other)),
+		StreamRequestBody:            true,
+		MaxRequestBodySize:           bufferedBody,
+		ReadBufferSize:               16 << 10,
+		ReadTimeout:                  readTimeout,
+		WriteTimeout:                 writeTimeout,
+		IdleTimeout:                  10 * time.Minute,
+		NoDefaultServerHeader:        true,
+		NoDefaultContentType:         true,
+		DisablePreParseMultipartForm: true,
+		CloseOnShutdown:              true,
+		SecureErrorLogMessage:        true,
+		Logger:                       slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug),
+	}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener{ln}) }()
+	for sweep := time.Tick(time.Second); ctx.Err() == nil; {
+		select {
+		case err := <-failed:
+			return err
+		case <-sweep:
+			h.sweep()
+		case <-ctx.Done():
+		}
+	}
+
+	h.eachSession((*session).hangUp) // which ends the streams that would never end
+	drain := h.Gate.Config().HTTP.Drain.D()
+	defer time.AfterFunc(drain, func() { abort(errors.New("the gateway is shutting down")) }).Stop()
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), drain+time.Second)
+	defer cancel()
+	if err := server.ShutdownWithContext(grace); err != nil && grace.Err() == nil {
+		return err
+	}
+	return nil
+}
+
+func (h *HTTP) router(other fasthttp.RequestHandler) fasthttp.RequestHandler {
+	return func(c *fasthttp.RequestCtx) {
+		x := &exchange{RequestCtx: c, settings: h.Gate.Config(), conn: c.Conn().(*conn)}
+		defer x.skipBody()
+		path, origin := string(c.URI().PathOriginal()), x.header("Origin")
+		name, isMCP := strings.CutPrefix(strings.TrimSuffix(path, "/")+"/", "/mcp/")
+		guard := web.Guard{Hosts: x.settings.HTTP.Hosts, Origins: x.settings.HTTP.Origins, SameOrigin: !isMCP}
+		switch err := guard.Check(string(c.Request.Header.Host()), origin); {
+		case path == "/healthz":
+			c.SuccessString("text/plain", "ok\n")
+		case err != nil:
+			x.refuse(http.StatusForbidden, "%v; list it under http.hosts or http.origins in sluice.yaml", err)
+		case !isMCP:
+			if _, err := x.body(1 << 20); err != nil {
+				x.refuse(http.StatusRequestEntityTooLarge, "the body is too large, or broke off")
+				return
+			}
+			other(c)
+		case origin != "" && x.crossOrigin(origin):
+		default:
+			name, _ = url.PathUnescape(strings.TrimSuffix(name, "/"))
+			h.serveMCP(x, name)
+		}
+	}
+}
+
+func (h *HTTP) serveMCP(x *exchange, endpoint string) {
+	if h.Only != "" && endpoint == "" {
+		endpoint = h.Only
+	}
+	id := h.identify(x, endpoint)
+	switch {
+	case id == nil:
+		return
+	case endpoint != "" && id.Sources != nil && !slices.Contains(id.Sources, endpoint):
+		x.refuse(http.StatusForbidden, "this credential does not cover the source %q", endpoint)
+		return
+	case endpoint != "" && !h.Gate.Has(endpoint):
+		x.refuse(http.StatusNotFound, "there is no source named %q", endpoint)
+		return
+	case !h.allow(id.Caller.Name, x.settings.HTTP.Rate):
+		x.tooMany("more than %d requests a second (http.rate)", x.settings.HTTP.Rate)
+		return
+	}
+	switch {
+	case x.IsPost():
+		h.post(x, id, endpoint)
+	case x.header(mcp.HeaderSession) == "" || !x.IsGet() && !x.IsDelete():
+		x.refuse(http.StatusMethodNotAllowed, "send MCP requests by POST")
+		x.Response.Header.Set("Allow", http.MethodPost)
+	default:
+		s := h.session(x, id, endpoint, false)
+		if s == nil {
+			return
+		}
+		defer h.release(x, s)
+		if x.IsDelete() {
+			h.end(s)
+			x.SetStatusCode(http.StatusNoContent)
+		} else {
+			h.listen(x, s)
+		}
+	}
+}
+
+// exchange is one HTTP request.
+type exchange struct {
+	*fasthttp.RequestCtx
+	settings *config.Config
+	conn     *conn
+
+	read    []byte
+	readErr error
+	wasRead bool
+	// modern and answers say what the body holds: a modern request, or no request at all.
+	modern, answers bool
+}
+
+func (x *exchange) header(name string) string { return string(x.Request.Header.Peek(name)) }
+
+// body reads the body, once, into memory that outlasts the request.
+func (x *exchange) body(limit config.Size) ([]byte, error) {
+	if x.wasRead {
+		return x.read, x.readErr
+	}
+	stream, length := x.RequestBodyStream(), x.Request.Header.ContentLength()
+	switch {
+	case length > int(limit):
+		return nil, &mcp.TooLarge{Limit: limit}
+	case stream == nil:
+		x.read = bytes.Clone(x.Request.Body())
+	case length >= 0:
+		x.read = make([]byte, length)
+		_, x.readErr = io.ReadFull(stream, x.read)
+	default:
+		if x.read, x.readErr = io.ReadAll(io.LimitReader(stream, int64(limit)+1)); len(x.read) > int(limit) {
+			return nil, &mcp.TooLarge{Limit: limit}
+		}
+	}
+	if x.wasRead = true; x.readErr != nil {
+		x.SetConnectionClose()
+	}
+	x.Request.SetBodyRaw(x.read)
+	return x.read, x.readErr
+}
+
+// skipBody reads past the body of a refused request, for a moment: a client
+// that is still writing would see a reset instead of the refusal.
+func (x *exchange) skipBody() {
+	stream := x.RequestBodyStream()
+	if x.wasRead || stream == nil || x.Request.Header.ContentLength() == 0 || x.Hijacked() {
+		return
+	}
+	_ = x.conn.SetReadDeadline(time.Now().Add(time.Second))
+	if _, err := io.Copy(io.Discard, stream); err != nil {
+		x.SetConnectionClose()
+	}
+}
+
+// crossOrigin lets a listed origin's pages in, and reports whether the request was only a preflight.
+func (x *exchange) crossOrigin(origin string) bool {
+	header := &x.Response.Header
+	header.Set("Access-Control-Allow-Origin", origin)
+	header.Set("Access-Control-Expose-Headers", mcp.HeaderSession+", WWW-Authenticate")
+	if x.IsOptions() {
+		header.Set("Access-Control-Allow-Methods", "GET, POST, DELETE")
+		header.Set("Access-Control-Allow-Headers", x.header("Access-Control-Request-Headers"))
+		x.SetStatusCode(http.StatusNoContent)
+	}
+	return x.IsOptions()
+}
+
+func (x *exchange) reply(status int, m *mcp.Message) {
+	x.SetStatusCode(status)
+	x.SetContentType("application/json")
+	x.Response.SwapBody(m.AppendTo(slices.Grow(x.Response.SwapBody(nil)[:0], m.Size())))
+}
+
+func (x *exchange) refuse(status int, format string, args ...any) {
+	code := int64(mcp.Refused)
+	if status == http.StatusTooManyRequests || status == http.StatusRequestEntityTooLarge {
+		code = mcp.OverLimit
+	}
+	x.reply(status, mcp.Response(nil, nil, mcp.Errorf(code, format, args...)))
+}
+
+func (x *exchange) tooMany(format string, args ...any) {
+	x.refuse(http.StatusTooManyRequests, "this caller has "+format+"; try again shortly", args...)
+	x.Response.Header.Set("Retry-After", "1")
+}
+
+// limiter is the rate limit as configured at one time.
+type limiter struct {
+	*web.Limiter
+	rate int
+}
+
+func (h *HTTP) allow(caller string, rate int) bool {
+	l := h.limiter.Load()
+	if l == nil || l.rate != rate {
+		l = &limiter{web.NewLimiter(rate, time.Second), rate}
+		h.limiter.Store(l)
+	}
+	return l.Allow(caller)
+}
