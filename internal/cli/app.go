@@ -9,6 +9,7 @@ import (
 
 	"sluice/internal/config"
 	"sluice/internal/home"
+	"sluice/internal/secret"
 )
 
 // app is what commands share. It opens each part on first use, and closes them after the command.
@@ -21,6 +22,12 @@ type app struct {
 	config *config.Config
 	// state is set by open.
 	state *home.State
+	// secrets is set by vault, and sources by gate.
+	secrets *secret.Vault
+	sources *sources
+
+	// adjust, if set, edits each configuration as it is loaded.
+	adjust func(*config.Config)
 
 	closers []func() error
 }
@@ -33,9 +40,17 @@ func (a *app) load() (err error) {
 		}
 	}
 	if a.config == nil {
-		a.config, err = config.Load(a.home.Config())
+		a.config, err = a.readConfig()
 	}
 	return err
+}
+
+func (a *app) readConfig() (*config.Config, error) {
+	cfg, err := config.Load(a.home.Config())
+	if err == nil && a.adjust != nil {
+		a.adjust(cfg)
+	}
+	return cfg, err
 }
 
 // open is load, and then opens the keys, the store and the ledger.

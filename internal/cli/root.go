@@ -53,7 +53,10 @@ func Main(args []string) int {
 	}
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)
-	if err = errors.Join(err, a.close()); err == nil {
+	if closeErr := a.close(); err == nil {
+		err = closeErr
+	}
+	if err == nil {
 		return 0
 	}
 	if !errors.Is(err, errReported) {

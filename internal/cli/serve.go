@@ -1,0 +1,77 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+
+	"github.com/spf13/cobra"
+
+	"sluice/internal/front"
+	"sluice/internal/token"
+	"sluice/internal/web"
+)
+
+func init() { register(serveCommand) }
+
+// httpMode is how to serve over HTTP.
+type httpMode struct {
+	listen string
+	// authenticators are tried after Sluice's own tokens.
+	authenticators []front.Authenticator
+	// other serves the paths that are not MCP's.
+	other http.Handler
+}
+
+// serveExtras add to `sluice serve` once its gate is open. Their own files register them.
+var serveExtras []func(ctx context.Context, a *app, h *front.HTTP, paths *http.ServeMux) error
+
+func serveCommand(a *app) *cobra.Command {
+	var mode httpMode
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Serve hosts over HTTP",
+		Long: "Serve all sources at /mcp and each at /mcp/SOURCE. Every request needs a bearer token from\n" +
+			"`sluice token create`, except to the sources in http.anonymous.",
+		Example: "  sluice token create editor\n  sluice serve --listen 127.0.0.1:7345",
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return a.serveHTTP(cmd.Context(), &mode) },
+	}
+	cmd.Flags().StringVar(&mode.listen, "listen", "127.0.0.1:7345", "the `address` to listen on")
+	return cmd
+}
+
+// serveHTTP serves one named source, or all of them.
+func (a *app) serveHTTP(ctx context.Context, mode *httpMode, source ...string) error {
+	g, err := a.gate(ctx, source...)
+	if err != nil {
+		return err
+	}
+	tokens := &front.Tokens{Tokens: token.Open(a.state.Store, a.state.Ledger)}
+	h := &front.HTTP{Gate: g, Authenticators: append([]front.Authenticator{tokens}, mode.authenticators...), Other: mode.other}
+	if len(source) > 0 {
+		h.Only = source[0]
+	} else {
+		paths := http.NewServeMux()
+		h.Other = paths
+		for _, extra := range serveExtras {
+			if err := extra(ctx, a, h, paths); err != nil {
+				return err
+			}
+		}
+	}
+	ln, err := net.Listen("tcp", mode.listen)
+	if err != nil {
+		return fmt.Errorf("%w; choose another address with --listen", err)
+	}
+	scheme := "https"
+	if g.Config().HTTP.TLS == nil {
+		scheme = "http"
+		if host, _, _ := net.SplitHostPort(ln.Addr().String()); !web.Loopback(host) {
+			fmt.Fprintln(a.err, "sluice: tokens will cross the network unencrypted; set http.tls, or put a TLS proxy in front")
+		}
+	}
+	fmt.Fprintf(a.err, "sluice: serving MCP at %s://%s/mcp\n", scheme, ln.Addr())
+	return h.Serve(ctx, ln)
+}
