@@ -139,7 +139,7 @@ func (s *Source) runScript(ctx context.Context, c *gate.Admitted, args runArgs) 
 // ended notes how the call ended, and returns what the script sees of it.
 func (c *scriptCall) ended(result rawjson.Value, err error) js.Answer {
 	c.Status = "error"
-	message := ""
+	var message string
 	switch refusal, refused := errors.AsType[*gate.Refusal](err); {
 	case refused:
 		c.Status, c.OperationID, message = refusal.Status, refusal.OperationID, refusal.Message

@@ -117,14 +117,14 @@ func (t *types) object(schema rawjson.Value) string {
 			field += "?"
 		}
 		field += ": " + t.of(property)
-		note := rawjson.Text(rawjson.Get(property, "description"))
+		note := rawjson.Unquote(rawjson.Get(property, "description"))
 		for _, keyword := range []string{"default", "format", "minimum", "maximum"} {
 			if v := rawjson.Get(property, keyword); !rawjson.IsNull(v) {
-				note += fmt.Sprintf(" @%s %s", keyword, v)
+				note = fmt.Appendf(slices.Clip(note), " @%s %s", keyword, []byte(v))
 			}
 		}
-		if note != "" {
-			field = comment(note) + " " + field
+		if len(note) > 0 {
+			field = comment(string(note)) + " " + field
 		}
 		fields = append(fields, field)
 	}
