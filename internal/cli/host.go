@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"sluice/internal/config"
 	"sluice/internal/source/code"
 	"sluice/internal/source/code/host"
 	"sluice/internal/source/code/js"
@@ -15,10 +14,7 @@ import (
 	"sluice/internal/source/code/wasi"
 )
 
-func init() {
-	register(hostCommand)
-	workers[js.WorkerName] = js.Worker
-}
+func init() { register(hostCommand) }
 
 func hostCommand(a *app) *cobra.Command {
 	var (
@@ -46,16 +42,19 @@ HARA_MCP_LOOPBACK_TOKEN and HARA_MCP_LOOPBACK_PORT.`,
 			case client.Slots < 1 || client.Slots > 64:
 				return usagef("--slots must be from 1 to 64")
 			}
-			settings, err := a.hostRelay(true)
+			if err := a.load(); err != nil {
+				return err
+			}
+			limits := a.config.CodeOrDefault()
+			settings, err := a.hostRelay(limits, true)
 			if err != nil {
 				return err
 			}
 			if settings == nil {
 				return errors.New("there is no relay to dial; set " + code.TokenVariable + " to its token, or add code.relay to sluice.yaml")
 			}
-			limits := a.config.CodeOrDefault()
 			if interpreter.Path == "" {
-				engine := js.New(a.home, func() *config.Code { return &config.Code{Memory: limits.Memory, Runs: client.Slots} })
+				engine := js.New(a.home, limits.Memory, client.Slots)
 				a.onClose(engine.Close)
 				client.Engine = engine
 			} else {

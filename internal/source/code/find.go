@@ -29,13 +29,13 @@ func (s *Source) findTool() source.Tool {
 		Description: "Search your tools by keywords, and get their signatures. With no query, list the sources.",
 		Input:       host.Fields{"query?": `{"type":"string","maxLength":1000}`, "limit?": host.Integer(1, 100)}.Schema(),
 		ReadOnly:    true, Idempotent: true,
-		Traits: gate.Traits{Consent: policy.Unasked},
+		Traits: gate.Traits{Consent: policy.Unasked, Compact: true},
 		Run: source.With(func(ctx context.Context, c *gate.Admitted, args findArgs) (rawjson.Value, error) {
-			all, err := s.options.Gate().Tools(ctx, c.Peer())
+			all, err := s.gate().Tools(ctx, c.Peer())
 			if err != nil {
 				return nil, err
 			}
-			all = slices.DeleteFunc(slices.Clone(all), func(t *policy.Tool) bool { return ModeTool(t.Source.Name, t.Name) })
+			all = slices.DeleteFunc(slices.Clone(all), func(t *policy.Tool) bool { return forwards(t.Source.Name, t.Name) })
 			return mcp.TextResult(find(all, args.Query, cmp.Or(int(args.Limit), 10))), nil
 		}),
 	}

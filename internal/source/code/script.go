@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"sluice/internal/gate"
+	"sluice/internal/ledger"
 	"sluice/internal/mcp"
 	"sluice/internal/policy"
 	"sluice/internal/rawjson"
@@ -22,7 +23,11 @@ const (
 	scriptMaxWallMs = 600_000
 )
 
-// The two tools that call others run unasked, since each call that they make is judged on its own.
+// forwards reports whether a tool is one of the two that call others. They run
+// unasked, since each call that they make is judged on its own, and cannot call each other.
+func forwards(source, tool string) bool {
+	return source == Name && (tool == "run_script" || tool == "call_tool")
+}
 
 func (s *Source) scriptTool() source.Tool {
 	return source.Tool{
@@ -32,7 +37,7 @@ func (s *Source) scriptTool() source.Tool {
 			"Integers past 2^53 are BigInt. No files, network or timers. The result lists the calls that ran: do not repeat them.",
 		Input:       host.Fields{"source": sourceSchema, "limits?": limitsSchema(scriptMaxWallMs)}.Schema(),
 		Destructive: true, OpenWorld: true,
-		Traits: gate.Traits{Consent: policy.Unasked},
+		Traits: gate.Traits{Consent: policy.Unasked, Compact: true},
 		Run:    source.With(s.runScript),
 	}
 }
@@ -43,8 +48,8 @@ func (s *Source) callTool() source.Tool {
 		Description: "Call one tool that find_tools found. name is SOURCE/TOOL.",
 		Input:       host.Fields{"name": `{"type":"string"}`, "arguments?": `{"type":"object"}`}.Schema(),
 		Destructive: true, OpenWorld: true,
-		// The inner call's entry keeps the arguments, masked as its own tool asks.
-		Traits: gate.Traits{Consent: policy.Unasked, Secret: []string{"arguments"}},
+		// The inner call keeps the arguments and redacts the result, each as its own tool asks.
+		Traits: gate.Traits{Consent: policy.Unasked, Compact: true, Secret: []string{"arguments"}, Reveals: true},
 		Run: func(ctx context.Context, c *gate.Admitted) (rawjson.Value, error) {
 			args := rawjson.Get(c.Args(), "arguments")
 			if args == nil {
@@ -65,12 +70,12 @@ func (s *Source) forward(ctx context.Context, outer *gate.Admitted, name string,
 	switch {
 	case !ok:
 		return nil, mcp.Errorf(mcp.InvalidParams, "%q is not SOURCE/TOOL; find_tools gives the names", name)
-	case ModeTool(from, tool) && tool != "find_tools":
+	case forwards(from, tool):
 		return nil, mcp.Errorf(mcp.InvalidParams, "%s can only be called directly", tool)
 	}
 	call := gate.ToolCall(outer.Peer(), from, tool, args)
 	call.Script, call.NoWait = outer, true
-	return s.options.Gate().Call(ctx, call)
+	return s.gate().Call(ctx, call)
 }
 
 // scriptResult is what run_script returns.
@@ -108,7 +113,11 @@ func (s *Source) runScript(ctx context.Context, c *gate.Admitted, args runArgs) 
 			if rawjson.Check(args) != nil || args[0] != '{' {
 				return call.ended(nil, mcp.Errorf(mcp.InvalidParams, "the arguments of %s must be one object", call.Tool))
 			}
-			return call.ended(s.forward(ctx, c, tool, args))
+			reply, err := s.forward(ctx, c, tool, args)
+			if ctx.Err() != nil && (err != nil || mcp.Failed(reply)) {
+				err = &gate.Refusal{Status: ledger.UnknownOutcome} // cut off, perhaps after it took effect
+			}
+			return call.ended(reply, err)
 		}
 	})
 	if out.Value != nil {
@@ -146,8 +155,6 @@ func (c *scriptCall) ended(result rawjson.Value, err error) js.Answer {
 		if c.OperationID != "" {
 			c.Message = message
 		}
-	case errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded):
-		c.Status, message = "unknown_outcome", err.Error()
 	case err != nil:
 		message = err.Error()
 	case mcp.Failed(result):

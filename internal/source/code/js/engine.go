@@ -28,8 +28,9 @@ const (
 
 // Engine implements host.Engine. It starts no process before its first run.
 type Engine struct {
-	home     home.Home
-	settings func() *config.Code
+	home   home.Home
+	memory config.Size
+	runs   int
 
 	mu      sync.Mutex
 	idle    []*worker
@@ -37,9 +38,9 @@ type Engine struct {
 	closed  bool
 }
 
-// New returns an Engine that reads its limits for each run.
-func New(h home.Home, settings func() *config.Code) *Engine {
-	return &Engine{home: h, settings: settings, running: map[bool]int{}}
+// New returns an Engine that gives each run this much memory, and takes this many at once.
+func New(h home.Home, memory config.Size, runs int) *Engine {
+	return &Engine{home: h, memory: memory, runs: runs, running: map[bool]int{}}
 }
 
 type worker struct {
@@ -72,8 +73,8 @@ func (e *Engine) Script(ctx context.Context, source string, limits host.Limits, 
 }
 
 func (e *Engine) run(ctx context.Context, req *host.Request, call Caller) (host.Output, error) {
-	settings, isScript := e.settings(), call != nil
-	if err := e.enter(isScript, settings.Runs); err != nil {
+	isScript := call != nil
+	if err := e.enter(isScript); err != nil {
 		return host.Output{}, err
 	}
 	defer e.leave(isScript)
@@ -83,7 +84,7 @@ func (e *Engine) run(ctx context.Context, req *host.Request, call Caller) (host.
 	}
 	disarm := context.AfterFunc(ctx, w.Kill)
 	var calls sync.WaitGroup
-	w.send(order{Run: req, Memory: int64(settings.Memory)})
+	w.send(order{Run: req, Memory: int64(e.memory)})
 	out, reusable := w.follow(ctx, req.Limits.Output, call, &calls)
 	if !disarm() {
 		out.Value, out.Diagnostics, err = nil, nil, ctx.Err()
@@ -97,11 +98,11 @@ func (e *Engine) run(ctx context.Context, req *host.Request, call Caller) (host.
 	return out, err
 }
 
-func (e *Engine) enter(isScript bool, most int) error {
+func (e *Engine) enter(isScript bool) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.running[isScript] >= most {
-		return host.Errorf(host.Busy, "%d runs are under way, the most that code.runs allows; try again when one has ended", most)
+	if e.running[isScript] >= e.runs {
+		return host.Errorf(host.Busy, "%d runs are under way, the most that code.runs allows; try again when one has ended", e.runs)
 	}
 	e.running[isScript]++
 	return nil

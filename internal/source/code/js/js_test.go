@@ -25,7 +25,7 @@ func TestMain(m *testing.M) {
 }
 
 func engine(t *testing.T) *Engine {
-	e := New(home.At(t.TempDir()), func() *config.Code { return &config.Code{Memory: 8 << 20, Runs: 2} })
+	e := New(home.At(t.TempDir()), 8<<20, 2)
 	t.Cleanup(func() { _ = e.Close() })
 	return e
 }
