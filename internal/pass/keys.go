@@ -1,6 +1,7 @@
 package pass
 
 import (
+	"crypto/ecdsa"
 	"fmt"
 	"regexp"
 	"time"
@@ -16,51 +17,63 @@ import (
 // Kind marks the ledger's entries for rotations and revocations.
 const Kind ledger.Kind = "pass"
 
-func keyRange(r store.Reader) (oldest, signing int64, err error) {
-	err = r.Row(`SELECT oldest, signing FROM pass_keys`).Scan(&oldest, &signing)
-	return oldest, signing, err
+const (
+	purpose = "pass"
+	// longest is the most time for which a server could accept a pass.
+	longest = config.MaxPassLifetime + 2*actionpass.Leeway
+)
+
+// keySet is the key that signs, and all that servers should trust.
+type keySet struct {
+	signing jose.JSONWebKey
+	trusted []jose.JSONWebKey
 }
 
-func (i *Issuer) key(number int64) jose.JSONWebKey {
-	key := jose.JSONWebKey{Key: i.ring.ES256(fmt.Sprint("pass ", number)), Algorithm: string(jose.ES256), Use: "sig"}
-	key.KeyID = actionpass.Thumbprint(&key)
-	return key
+// keys signs one generation behind. The newest is only published, so that a
+// rotation does not have to reach the servers first.
+func (i *Issuer) keys(db store.Reader) (keySet, error) {
+	generations, err := i.ring.Generations(db, purpose)
+	if err != nil {
+		return keySet{}, err
+	}
+	all := []*ecdsa.PrivateKey{i.ring.ES256("first " + purpose)}
+	for _, g := range generations {
+		all = append(all, g.ES256(purpose))
+	}
+	live := 2
+	if time.Since(generations[len(generations)-1].Created) < longest {
+		live = 3 // with the one that signed until just now
+	}
+	var set keySet
+	for n, private := range all[len(all)-live:] {
+		key := jose.JSONWebKey{Key: private, Algorithm: string(jose.ES256), Use: "sig"}
+		if key.KeyID = actionpass.Thumbprint(&key); n == live-2 {
+			set.signing = key
+		}
+		set.trusted = append(set.trusted, key.Public())
+	}
+	return set, nil
 }
 
-// Trust returns what servers need to verify passes. It includes the next key,
-// so that a rotation does not have to reach them first.
+// Trust returns what servers need to verify passes.
 func (i *Issuer) Trust() (*actionpass.Trust, error) {
-	oldest, signing, err := keyRange(i.store)
+	set, err := i.keys(i.store)
 	if err != nil {
 		return nil, err
 	}
-	trust := new(actionpass.Trust)
-	for number := oldest; number <= signing+1; number++ {
-		key := i.key(number)
-		trust.Keys = append(trust.Keys, key.Public())
-	}
-	trust.Revoked, err = store.All(i.store, scanID,
-		`SELECT id FROM pass_revocations WHERE expires > $1 ORDER BY id`, time.Now().UnixMilli())
-	return trust, err
+	revoked, err := store.All(i.store, scanID, `SELECT id FROM pass_revocations WHERE expires > $1 ORDER BY id`, time.Now().UnixMilli())
+	return &actionpass.Trust{Keys: set.trusted, Revoked: revoked}, err
 }
 
-// Rotate moves on to the next key, and returns its id. The key in use until
-// now stays trusted up to the next rotation, unless it is dropped.
-func (i *Issuer) Rotate(l *ledger.Ledger, person string, drop bool) (id string, err error) {
+// Rotate moves on to the next key, and returns its id.
+func (i *Issuer) Rotate(l *ledger.Ledger, person string) (id string, err error) {
 	_, err = l.Change(func(tx *store.Tx) ([]ledger.Entry, error) {
-		_, signing, err := keyRange(tx)
-		if err != nil {
+		if _, err := i.ring.Rotate(tx, purpose); err != nil {
 			return nil, err
 		}
-		oldest := signing
-		if drop {
-			oldest++
-		}
-		if err := tx.Exec(`UPDATE pass_keys SET oldest = $1, signing = $2`, oldest, signing+1); err != nil {
-			return nil, err
-		}
-		id = i.key(signing + 1).KeyID
-		return []ledger.Entry{{Kind: Kind, Caller: person, Tool: id, Status: "rotated"}}, tx.Touch()
+		set, err := i.keys(tx)
+		id = set.signing.KeyID
+		return []ledger.Entry{{Kind: Kind, Caller: person, Tool: id, Status: "rotated"}}, err
 	})
 	return id, err
 }
@@ -75,9 +88,8 @@ func Revoke(l *ledger.Ledger, person, id string) error {
 		if err := tx.Exec(`DELETE FROM pass_revocations WHERE expires <= $1 OR id = $2`, now.UnixMilli(), id); err != nil {
 			return nil, err
 		}
-		until := now.Add(config.MaxPassLifetime + 2*actionpass.Leeway)
 		return []ledger.Entry{{Kind: Kind, Caller: person, Pass: id, Status: "revoked"}},
-			tx.Exec(`INSERT INTO pass_revocations (id, expires) VALUES ($1, $2)`, id, until.UnixMilli())
+			tx.Exec(`INSERT INTO pass_revocations (id, expires) VALUES ($1, $2)`, id, now.Add(longest).UnixMilli())
 	})
 	return err
 }

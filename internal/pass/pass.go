@@ -48,7 +48,7 @@ func NewIssuer(s *store.Store, ring *keys.Ring) *Issuer {
 }
 
 func (i *Issuer) loadSigners() (*signers, error) {
-	_, number, err := keyRange(i.store)
+	set, err := i.keys(i.store)
 	if err != nil {
 		return nil, err
 	}
@@ -59,7 +59,7 @@ func (i *Issuer) loadSigners() (*signers, error) {
 	}
 	s := &signers{holder: actionpass.Thumbprint(&jose.JSONWebKey{Key: holder})}
 	var proofErr error
-	s.token, err = jose.NewSigner(jose.SigningKey{Algorithm: jose.ES256, Key: i.key(number)}, new(jose.SignerOptions).WithType(actionpass.TokenType))
+	s.token, err = jose.NewSigner(jose.SigningKey{Algorithm: jose.ES256, Key: set.signing}, new(jose.SignerOptions).WithType(actionpass.TokenType))
 	s.proof, proofErr = jose.NewSigner(jose.SigningKey{Algorithm: jose.ES256, Key: holder}, (&jose.SignerOptions{EmbedJWK: true}).WithType(actionpass.ProofType))
 	return s, errors.Join(err, proofErr)
 }

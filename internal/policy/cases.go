@@ -157,7 +157,7 @@ func (p *Policy) run(c *Case, in *Inventory) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	r := Result{Name: cmp.Or(c.Name, c.Tool), At: place(c.Pos), Want: c.Expect, Got: p.Explain(a).Verdict}
+	r := Result{Name: cmp.Or(c.Name, c.Tool), At: place(c.Pos), Want: c.Expect, Got: p.Explain(a).Verdict, Note: in.Unpinned(a)}
 	origins := map[config.Label]string{}
 	for _, name := range slices.Backward(c.After) {
 		earlier, err := in.Find(name, callMethod)
@@ -173,9 +173,6 @@ func (p *Policy) run(c *Case, in *Inventory) (Result, error) {
 	}
 	if c.Rule != "" {
 		r.Want += " by " + c.Rule
-	}
-	if a.Tool.Definition == nil && a.Method == callMethod {
-		r.Note = in.Unpinned(a.Tool)
 	}
 	r.Passed = r.Got.Effect == want && (c.Rule == "" || c.Rule == r.Got.Rule)
 	return r, nil

@@ -2,6 +2,8 @@ package policy
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"sluice/internal/config"
@@ -23,6 +25,9 @@ func NewInventory(servers config.Servers, describe func(source string) Source) *
 
 // Add takes in a pinned tool.
 func (in *Inventory) Add(source, name, hash string, definition, provenance rawjson.Value) {
+	if server := in.servers[source]; in.byName[source+"/"+name] != nil || server != nil && !server.Offers(name) {
+		return
+	}
 	t := in.tool(source, name, definition)
 	t.Hash, t.Provenance = hash, provenance
 	in.tools, in.byName[t.String()] = append(in.tools, t), t
@@ -51,12 +56,30 @@ func (in *Inventory) Find(target, method string) (*Tool, error) {
 	return in.tool(source, name, nil), nil
 }
 
-// Unpinned says why nothing is known of a tool.
-func (in *Inventory) Unpinned(t *Tool) string {
-	if in.listed(t.Source.Name) {
-		return fmt.Sprintf("%s is not pinned; %s", t, config.Suggest(t.String(), in.names()))
+// Size returns the number of pinned tools.
+func (in *Inventory) Size() int { return len(in.tools) }
+
+// Unpinned warns, if it must, that an action is decided without its tool's definition.
+func (in *Inventory) Unpinned(a *Action) string {
+	t := a.Tool
+	if t.Definition != nil || a.Method != callMethod {
+		return ""
 	}
-	return fmt.Sprintf("%s is not pinned; `sluice tools` lists and pins the tools of each server", t)
+	hint := "`sluice tools` lists and pins the tools of each server"
+	if in.listed(t.Source.Name) {
+		hint = config.Suggest(t.String(), in.names())
+	}
+	return fmt.Sprintf("%s is not pinned, so it is taken to have no hints and no schema; %s", t, hint)
+}
+
+// Unlisted returns the servers that fit a pattern and have yet to list their tools.
+func (in *Inventory) Unlisted(pattern string) (names []string) {
+	for _, name := range slices.Sorted(maps.Keys(in.servers)) {
+		if config.Match(pattern, name) && !in.servers[name].Disabled && !in.listed(name) {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 func (in *Inventory) names() (names []string) {

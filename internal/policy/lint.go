@@ -45,7 +45,7 @@ func (r *rule) strayNames(in *Inventory) (messages []string) {
 		switch {
 		case !slices.ContainsFunc(sources, func(s string) bool { return config.Match(source, s) }):
 			messages = append(messages, fmt.Sprintf("%q can never match: no source is called %q; %s", pattern, source, config.Suggest(source, sources)))
-		case r.Methods != nil || strings.Contains(name, ":") || !in.listed(source) || in.awaits(source):
+		case r.Methods != nil || strings.Contains(name, ":") || !in.listed(source) || in.Unlisted(source) != nil:
 		case !slices.ContainsFunc(in.tools, func(t *Tool) bool { return pattern.Match(t.Source.Name, t.Name) }):
 			messages = append(messages, fmt.Sprintf("%q can never match: there is no such tool; %s", pattern, config.Suggest(string(pattern), in.names())))
 		}
@@ -57,16 +57,6 @@ func (r *rule) strayNames(in *Inventory) (messages []string) {
 		}
 	}
 	return messages
-}
-
-// awaits reports whether a server that fits a pattern has yet to list its tools.
-func (in *Inventory) awaits(pattern string) bool {
-	for name, server := range in.servers {
-		if config.Match(pattern, name) && !server.Disabled && !in.listed(name) {
-			return true
-		}
-	}
-	return false
 }
 
 // liveTools returns the tools whose calls a rule could match, and says so if it can decide none.

@@ -124,7 +124,7 @@ func (p *Policy) Replay(in *Inventory, calls iter.Seq2[*ledger.Row, error]) iter
 // pastEffect is 0 for a call that was refused before the rules were asked.
 func pastEffect(row *ledger.Row) Effect {
 	switch {
-	case row.Status == ledger.Quarantined || row.Rule == RuleArguments || row.Rule == "":
+	case row.Policy == "" || row.Status == ledger.Quarantined || row.Rule == RuleArguments:
 		return 0
 	case row.Status == ledger.ApprovalRequired || row.Approval != "":
 		return Ask
@@ -171,8 +171,9 @@ func (p *Policy) again(in *Inventory, row *ledger.Row) (v Verdict, unknown strin
 	if len(p.outcomes(sure, possible, a)) > 1 {
 		return v, unknown
 	}
-	if v = p.conclude(sure, a); row.Rule == RuleFlow && v.Effect == Allow {
-		v.Effect, v.Rule = Ask, RuleFlow
+	// No rule lifts a data-flow hold, or one that the front asked for.
+	if v = p.conclude(sure, a); row.Rule == RuleFlow || row.Rule == RuleConsent && f.Consent == ByPolicy {
+		v = Stricter(v, Verdict{Effect: Ask, Rule: row.Rule, Reason: "it was held whatever the rules say"})
 	}
 	return v, ""
 }

@@ -27,8 +27,4 @@ CREATE TABLE rate_calls (
 );
 CREATE INDEX rate_calls_expires ON rate_calls (expires);
 
--- Pass keys are derived by number. Those from oldest to signing + 1 are published.
-CREATE TABLE pass_keys (oldest BIGINT NOT NULL, signing BIGINT NOT NULL);
-INSERT INTO pass_keys (oldest, signing) VALUES (1, 1);
-
 CREATE TABLE pass_revocations (id TEXT PRIMARY KEY, expires BIGINT NOT NULL);

@@ -1,0 +1,162 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"sluice/internal/config"
+	"sluice/internal/pin"
+	"sluice/internal/policy"
+	"sluice/internal/rawjson"
+	"sluice/internal/visible"
+)
+
+func init() { register(policyCommand) }
+
+func policyCommand(a *app) *cobra.Command {
+	return group("policy", "See what the rules do, without making a call",
+		policyCheckCommand(a), policyExplainCommand(a), policyTestCommand(a), policyReplayCommand(a))
+}
+
+// trial is a policy and the tools to try it on.
+type trial struct {
+	draft, lock string
+
+	config *config.Config
+	policy *policy.Policy
+	tools  *policy.Inventory
+}
+
+func (t *trial) flags(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&t.draft, "policy", "", "use the policy section of this `file`, instead of sluice.yaml's")
+	cmd.Flags().StringVar(&t.lock, "lock", "", "take the tools from this lock `file`, instead of the pins")
+}
+
+// prepare starts no server, and makes no state where there is none.
+func (t *trial) prepare(a *app) (err error) {
+	if err := a.load(); err != nil && (t.draft == "" || a.home.ConfigDir == "") {
+		return err
+	}
+	if t.config = a.config; t.draft != "" {
+		if t.config, err = readDraft(t.draft, a.config); err != nil {
+			return err
+		}
+		if a.config == nil { // sluice.yaml is broken, and the draft may be its repair
+			a.config = t.config
+		}
+	}
+	if t.policy, err = policy.Compile(t.config.Policy); err != nil {
+		return err
+	}
+	t.tools = policy.NewInventory(t.config.Servers, func(name string) policy.Source { return describeSource(name, t.config.Servers[name]) })
+	if t.lock != "" {
+		return t.addLocked()
+	}
+	if _, err := os.Stat(a.home.Keys()); errors.Is(err, os.ErrNotExist) {
+		return nil
+	}
+	return t.addPinned(a)
+}
+
+func describeSource(name string, server *config.Server) policy.Source {
+	return policy.Source{Name: name, Remote: server != nil && server.URL != "", Builtin: slices.Contains(config.Builtins, name)}
+}
+
+// readDraft reads a file like sluice.yaml, which may leave out the servers.
+func readDraft(path string, current *config.Config) (*config.Config, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	draft, err := config.Parse(path, data)
+	if err == nil && draft.Servers == nil && current != nil {
+		draft.Servers = current.Servers
+	}
+	return draft, err
+}
+
+func (t *trial) addPinned(a *app) error {
+	state, err := a.open()
+	if err != nil {
+		return err
+	}
+	pins, err := pin.Open(state.Store, state.Ledger).List("")
+	for _, p := range pins {
+		var provenance rawjson.Value
+		if p.Provenance != nil {
+			provenance = rawjson.From(p.Provenance)
+		}
+		if p.Kind == pin.Tool && p.Hash != "" {
+			t.tools.Add(p.Source, p.Name, p.Hash, p.Definition, provenance)
+		}
+	}
+	return err
+}
+
+func (t *trial) addLocked() error {
+	lock, err := pin.ReadLock(t.lock)
+	if err != nil {
+		return err
+	}
+	for _, source := range slices.Sorted(maps.Keys(lock.Sources)) {
+		for _, item := range lock.Sources[source].Items {
+			if item.Kind == pin.Tool {
+				t.tools.Add(source, item.Name, item.Hash, item.Definition, nil)
+			}
+		}
+	}
+	return nil
+}
+
+func policyCheckCommand(a *app) *cobra.Command {
+	var t trial
+	var asJSON, strict bool
+	cmd := &cobra.Command{
+		Use:     "check [FILE]",
+		Short:   "Compile the rules, and warn of those that cannot do what they say",
+		Example: "  sluice policy check\n  sluice policy check draft.yaml --strict",
+		Args:    cobra.MaximumNArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			if len(args) == 1 {
+				t.draft = args[0]
+			}
+			if err := t.prepare(a); err != nil {
+				return err
+			}
+			warnings := t.policy.Lint(t.tools)
+			if asJSON {
+				fmt.Fprintln(a.out, visible.JSON(rawjson.From(warnings)))
+			} else {
+				for _, w := range warnings {
+					fmt.Fprintln(a.out, visible.Line(fmt.Sprintf("%s: warning: rule %q: %s", w.At, w.Rule, w.Message)))
+				}
+				fmt.Fprintf(a.out, "%s checked against %s: %s.\n",
+					counted(len(t.config.Policy.Rules), "rule"), counted(t.tools.Size(), "pinned tool"), counted(len(warnings), "warning"))
+			}
+			if unlisted := t.tools.Unlisted("*"); unlisted != nil {
+				fmt.Fprintf(a.err, "The tools of %s are not known yet; `sluice tools` lists and pins them.\n", strings.Join(unlisted, ", "))
+			}
+			if strict && warnings != nil {
+				return errReported
+			}
+			return nil
+		},
+	}
+	t.flags(cmd)
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print the warnings as one JSON array")
+	cmd.Flags().BoolVar(&strict, "strict", false, "fail if there is a warning")
+	return cmd
+}
+
+func counted(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
