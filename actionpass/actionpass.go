@@ -21,6 +21,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"sluice/internal/rawjson"
 )
 
@@ -59,7 +61,9 @@ type Pass struct {
 	Action string `json:"action"`
 	// Definition is the hash that the tool is pinned under.
 	Definition string `json:"definition,omitzero"`
-	Policy     string `json:"policy"`
+	// Provenance is what a publisher's verified signature says of the definition, if it has one.
+	Provenance jsontext.Value `json:"provenance,omitzero"`
+	Policy     string         `json:"policy"`
 	// Approval is the id of the approval that let the call run, if it needed one.
 	Approval string `json:"approval,omitzero"`
 }

@@ -88,7 +88,8 @@ func (i *Issuer) Issue(server *config.Server, call Admission, params rawjson.Val
 		IssuedAt: now.Unix(), Expires: now.Add(server.Pass.Lifetime.D()).Unix(),
 		Caller: a.Caller.Name, Owner: a.Caller.Owner, Tenant: a.Caller.Tenant,
 		Method: a.Method, Source: a.Tool.Source.Name, Name: sent.Name,
-		Action: a.Digest(call.Detail), Definition: a.Tool.Hash, Policy: call.Policy, Approval: call.Approval,
+		Action: a.Digest(call.Detail), Definition: a.Tool.Hash, Provenance: a.Tool.Provenance,
+		Policy: call.Policy, Approval: call.Approval,
 	}
 	p.Holder.Thumbprint = s.holder
 	if p.Payload, err = sent.Digest(); err != nil {
