@@ -18,12 +18,10 @@ type target struct {
 	start, end int
 	spans      []span
 	name       bool // of a member
-	// pointer is where it is, or empty if that is deeper than maxPointer.
+	// pointer is where it is, or empty if spelling that out would cost too much.
 	pointer jsontext.Pointer
 	style   int
 }
-
-const maxPointer = 32
 
 // binary reports whether t is the base64 of an image, a sound or a binary resource.
 func (t *target) binary() bool {
@@ -49,7 +47,7 @@ func targets(v rawjson.Value, spans []span) (found []*target) {
 		return nil
 	}
 	dec := jsontext.NewDecoder(bytes.NewBuffer(v), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
-	for len(spans) > 0 {
+	for budget := 16 * len(v); len(spans) > 0; {
 		var token jsontext.Value
 		var err error
 		if kind := dec.PeekKind(); kind == '"' || kind == '0' {
@@ -72,8 +70,9 @@ func targets(v rawjson.Value, spans []span) (found []*target) {
 			}
 		}
 		if len(t.spans) > 0 {
-			if dec.StackDepth() <= maxPointer {
+			if budget > 0 {
 				t.pointer = dec.StackPointer()
+				budget -= len(t.pointer)
 			}
 			found = append(found, t)
 		}

@@ -19,11 +19,11 @@ const (
 )
 
 // matcher finds any of a set of patterns. Each has an anchor, eight of its
-// bytes. One bit says whether the eight bytes at a place in a text may be an
+// bytes. A filter says whether the bytes at a place in a text may be an
 // anchor, so the cost of a byte does not grow with the number of patterns.
 // The nil matcher has none.
 type matcher struct {
-	filter []uint64
+	filter filter
 	// recent is small, so that a copy with a few more patterns is quick to make.
 	settled, recent map[uint64]*anchor
 }
@@ -66,9 +66,8 @@ func (m *matcher) with(patterns []string) *matcher {
 		}
 		next.settled, next.recent = next.recent, nil
 	}
-	// Two bits an anchor and a word for each: about one place in 500 is looked up in vain.
-	if n := len(next.settled) + len(next.recent); n > len(next.filter) {
-		next.filter = make([]uint64, max(512, 1<<bits.Len(uint(n))))
+	if n := 2 * (len(next.settled) + len(next.recent)); n > len(next.filter) {
+		next.filter = make(filter, max(512, 1<<bits.Len(uint(n))))
 		next.admit(next.settled)
 	}
 	next.admit(next.recent)
@@ -95,19 +94,52 @@ func (m *matcher) add(p string) {
 
 func (m *matcher) admit(anchors map[uint64]*anchor) {
 	for gram := range anchors {
-		h := gram * spread
-		m.filter[h>>40&uint64(len(m.filter)-1)] |= 1<<(h>>58) | 1<<(h>>34&63)
+		m.filter.add(gram)
+		for shift := range stride {
+			m.filter.add(gram >> (8 * shift) & five)
+		}
 	}
 }
 
-// spread is 2^64 divided by the golden ratio, for multiplicative hashing.
-const spread = 0x9E3779B97F4A7C15
+const (
+	// Only every fourth place is probed: wherever an anchor lies, five of its bytes start at one.
+	stride = 4
+	five   = 1<<40 - 1
+	// spread is 2^64 divided by the golden ratio, for multiplicative hashing.
+	spread = 0x9E3779B97F4A7C15
+)
 
-// candidate returns the first place from i on that may hold an anchor, or -1.
-func candidate(filter []uint64, text []byte, i int) int {
-	for mask := uint64(len(filter) - 1); i+8 <= len(text); i++ {
-		h := binary.LittleEndian.Uint64(text[i:]) * spread
-		if word := filter[h>>40&mask]; word>>(h>>58)&(word>>(h>>34&63))&1 != 0 {
+// filter is a Bloom filter that keeps the two bits of a member in one word. Its length is a power of two.
+type filter []uint64
+
+func (f filter) add(gram uint64) {
+	h := gram * spread
+	f[h>>40&uint64(len(f)-1)] |= 1<<(h>>58) | 1<<(h>>34&63)
+}
+
+func (f filter) has(gram uint64) bool {
+	h := gram * spread
+	word := f[h>>40&uint64(len(f)-1)]
+	return word>>(h>>58)&(word>>(h>>34&63))&1 != 0
+}
+
+// next returns the first place from i on that may hold an anchor, or -1.
+//
+//go:noinline
+func (f filter) next(text []byte, i int) int {
+	for ; i+16 <= len(text); i += stride {
+		w := (*[16]byte)(text[i : i+16])
+		if !f.has(binary.LittleEndian.Uint64(w[stride-1:]) & five) {
+			continue
+		}
+		for n := range stride {
+			if f.has(binary.LittleEndian.Uint64(w[n:])) {
+				return i + n
+			}
+		}
+	}
+	for ; i+8 <= len(text); i++ {
+		if f.has(binary.LittleEndian.Uint64(text[i:])) {
 			return i
 		}
 	}
@@ -117,7 +149,7 @@ func candidate(filter []uint64, text []byte, i int) int {
 // find returns where patterns are in text. The spans may overlap.
 func (m *matcher) find(text []byte) (spans []span) {
 	for i := 0; ; i++ {
-		if i = candidate(m.filter, text, i); i < 0 {
+		if i = m.filter.next(text, i); i < 0 {
 			return spans
 		}
 		at := i

@@ -248,6 +248,9 @@ func findURLPassword(spans []span, text []byte, i int) ([]span, int) {
 		return spans, i
 	}
 	authority := text[i+3 : skip(text[:min(i+512, len(text))], i+3, bare)]
+	if bytes.IndexByte(authority, '@') < 0 {
+		return spans, i + len(authority)/2
+	}
 	colon := bytes.IndexAny(authority, ":/[")
 	if colon < 0 || authority[colon] != ':' {
 		return spans, i

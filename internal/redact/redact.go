@@ -45,7 +45,7 @@ func (r *Redactor) With(values []string) *Redactor {
 
 // find returns the secrets in text, in order and apart.
 func (r *Redactor) find(text []byte) []span {
-	v := newView(text)
+	v := unescaped(text)
 	defer v.release()
 	spans := append(v.locate(findByRule(v.text)), v.search(r.held)...)
 	if len(spans) < 2 {
@@ -105,7 +105,7 @@ var masks = sync.OnceValue(func() *matcher {
 
 // CheckArgs returns ErrHeld if args contain a held value, or else ErrMask if they contain a mask.
 func (r *Redactor) CheckArgs(args rawjson.Value) error {
-	v := newView(args)
+	v := unescaped(args)
 	defer v.release()
 	if spans := v.search(r.held); len(spans) > 0 && slices.ContainsFunc(spans, func(s span) bool { return !insideNumber(args, s) }) {
 		return ErrHeld

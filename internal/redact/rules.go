@@ -55,8 +55,8 @@ func trigram(text []byte) uint32 {
 // next returns the first place from i on at which a rule may apply, or -1.
 func (s *ruleSet) next(text []byte, i int) int {
 	for ; i+11 <= len(text); i += 8 { // one branch for eight places
-		w := text[i : i+11]
-		if s.group[trigram(w)]|s.group[trigram(w[1:])]|s.group[trigram(w[2:])]|s.group[trigram(w[3:])]|
+		w := (*[11]byte)(text[i : i+11])
+		if s.group[trigram(w[:])]|s.group[trigram(w[1:])]|s.group[trigram(w[2:])]|s.group[trigram(w[3:])]|
 			s.group[trigram(w[4:])]|s.group[trigram(w[5:])]|s.group[trigram(w[6:])]|s.group[trigram(w[7:])] != 0 {
 			break
 		}
@@ -149,11 +149,12 @@ func findPrivateKey(spans []span, text []byte, i int) ([]span, int) {
 		}
 		end := skip(text, at, base64Char|equals)
 		follows := len(spans) > first && len(bytes.Trim(text[last:at], " \t\r\n\\nrt")) == 0
-		closing := len(spans) > first && end > at && closes(text[end:min(end+32, len(text))])
-		switch {
-		case follows && (end-at >= longLine || closing || end > at && spans[len(spans)-1].end == last && (end == len(text) || text[end] == '"')):
+		short := len(spans) > first && mix(text[at:end])&(letter|equals) != 0 // and not a line's number
+		rest := bytes.TrimLeft(text[end:min(end+32, len(text))], `\`)
+		switch line := end-at >= longLine || short && closes(rest); {
+		case follows && (line || short && (len(rest) == 0 || rest[0] == '"')):
 			spans[len(spans)-1].end, last = end, end
-		case end-at >= longLine, closing && mix(text[at:end])&(letter|equals) != 0:
+		case line:
 			spans, last = append(spans, span{at, end, "private-key"}), end
 		}
 		at = max(end, at+1)

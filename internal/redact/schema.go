@@ -14,7 +14,7 @@ import (
 )
 
 // fillers take the place of a mask where a schema limits a string's length or alphabet.
-var fillers = []string{"sluice" + "redacted", "SLUICE" + "REDACTED", "5101" + "300073342"}
+var fillers = []string{"sluice" + "redacted", "SLUICE" + "REDACTED", "5101" + "30007334"}
 
 // Style 0 is the mask. Then comes each filler at the secret's length, and each again around its punctuation.
 const lastStyle = 6
@@ -38,6 +38,7 @@ func fill(filler, secret string, shaped bool) string {
 	n := -1
 	return strings.Map(func(r rune) rune {
 		if shaped && strings.ContainsRune("-_.:/@ ", r) {
+			n = -1
 			return r
 		}
 		n++

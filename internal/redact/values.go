@@ -29,7 +29,7 @@ var (
 		return regexp.MustCompile(`(?i)passw|passphrase|secret|token([^si]|$)|credential|api_?key|authorization|cookie|webhook|(^|[^a-z])(key|pass|pwd|pat|auth|salt|nsec)$|[a-z](?-i:Key)$`)
 	})
 	settingName = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)public|publishable|(^|[^a-z])(id|file|path|dir|name|type|mode|region|host|endpoint|ttl|expiry|header|sha|hash|commit|version|model)$|^(old)?pwd$`)
+		return regexp.MustCompile(`(?i)public|publishable|(^|[^a-z])(id|file|path|dir|name|type|mode|region|host|address|endpoint|ttl|expiry|header|sha|hash|commit|version|model)$|^(old)?pwd$`)
 	})
 )
 
@@ -43,7 +43,8 @@ func Secret(name, value string) bool {
 	case secretName().MatchString(name):
 		return !isPath([]byte(value))
 	}
-	return len(value) >= 20 && random(value)
+	// Under another name, a hash or a UUID is likely an ID that calls will carry.
+	return len(value) >= 20 && random(value) && value[0] != '/' && strings.Trim(value, "0123456789abcdefABCDEF-x") != ""
 }
 
 // random reports whether text reads like a generated key rather than words or a path.
@@ -116,7 +117,7 @@ func appendForms(patterns []string, value string) []string {
 			break
 		}
 		add(form)
-		v := newView([]byte(form))
+		v := unescaped([]byte(form))
 		if len(v.edits) > 0 {
 			add(string(v.text))
 		}

@@ -12,9 +12,7 @@ import (
 	"sluice/internal/rawjson"
 )
 
-// A view is a text without the spellings that differ from one encoder to the
-// next: \u00e9, \/, %2F, and the line breaks in wrapped base64. What every
-// JSON encoder must escape stays, and patterns come in those forms instead.
+// A view is a text with some parts respelt, which knows where each byte came from.
 type view struct {
 	raw, text []byte
 	edits     []edit // none when text is raw
@@ -26,45 +24,75 @@ type edit struct{ at, end, rawAt, rawEnd int }
 
 var views = sync.Pool{New: func() any { return new(view) }}
 
+func newView(raw []byte) *view {
+	v := views.Get().(*view)
+	v.raw, v.text, v.edits, v.buffer = raw, raw, v.edits[:0], v.buffer[:0]
+	return v
+}
+
 func (v *view) release() {
 	v.raw, v.text = nil, nil
 	views.Put(v)
 }
 
-func newView(raw []byte) *view {
-	v := views.Get().(*view)
-	v.raw, v.text, v.edits = raw, raw, v.edits[:0]
-	out, done := v.buffer[:0], 0
-	var scratch [16]byte
-	for escape, wrap := nextEscape(raw, 0), nextWrap(raw, 0); escape < len(raw) || wrap < len(raw); {
-		start, end, text := wrap, 0, scratch[:0]
-		if wrap < escape {
-			end = wrap + lineBreak(raw[wrap:])
-			wrap = nextWrap(raw, end)
-		} else {
-			start, end, text = unescape(text, raw, done, escape)
-			escape = nextEscape(raw, max(end, escape+1))
-		}
-		if start < done || start == end {
-			continue
-		}
-		out = append(append(out, raw[done:start]...), text...)
-		v.edits, done = append(v.edits, edit{len(out) - len(text), len(out), start, end}), end
+// edited returns the end of the last edit in raw.
+func (v *view) edited() int {
+	if len(v.edits) == 0 {
+		return 0
 	}
+	return v.edits[len(v.edits)-1].rawEnd
+}
+
+func (v *view) replace(start, end int, text []byte) {
+	v.buffer = append(append(v.buffer, v.raw[v.edited():start]...), text...)
+	v.edits = append(v.edits, edit{len(v.buffer) - len(text), len(v.buffer), start, end})
+}
+
+func (v *view) finish() *view {
 	if len(v.edits) > 0 {
-		v.buffer = append(out, raw[done:]...)
+		v.buffer = append(v.buffer, v.raw[v.edited():]...)
 		v.text = v.buffer
 	}
 	return v
 }
 
-// search also looks in the raw text, where a % or \ just before a value has not changed its start.
+// unescaped undoes the spellings that differ from one encoder to the next: \u00e9, \/
+// and %2F. What every JSON encoder must escape stays, and patterns come in those forms instead.
+func unescaped(raw []byte) *view {
+	v := newView(raw)
+	var scratch [16]byte
+	for i := nextEscape(raw, 0); i < len(raw); {
+		start, end, text := unescape(scratch[:0], raw, v.edited(), i)
+		if start < end {
+			v.replace(start, end, text)
+		}
+		i = nextEscape(raw, max(end, i+1))
+	}
+	return v.finish()
+}
+
+// unwrapped joins the lines of wrapped base64.
+func unwrapped(raw []byte) *view {
+	v := newView(raw)
+	for i := nextWrap(raw, 0); i < len(raw); i = nextWrap(raw, v.edited()) {
+		v.replace(i, i+lineBreak(raw[i:]), nil)
+	}
+	return v.finish()
+}
+
+// search looks for patterns in an unescaped view. It also looks in the raw
+// text, where a % or \ just before a value has not changed its start.
 func (v *view) search(m *matcher) []span {
 	if m == nil {
 		return nil
 	}
+	joined := unwrapped(v.text)
+	defer joined.release()
 	spans := m.find(v.raw)
-	if len(v.edits) > 0 {
+	if len(v.edits)+len(joined.edits) > 0 {
+		spans = append(spans, v.locate(joined.locate(m.find(joined.text)))...)
+	}
+	if len(v.edits) > 0 && len(joined.edits) > 0 { // a value may have such a line break in it
 		spans = append(spans, v.locate(m.find(v.text))...)
 	}
 	return spans
@@ -97,7 +125,8 @@ func nextEscape(text []byte, i int) int {
 	const each = 0x0101010101010101
 	zeros := func(w uint64) uint64 { return (w - each) &^ w & (0x80 * each) }
 	for ; i+9 <= len(text); i += 8 { // eight places at a time
-		w, next := binary.LittleEndian.Uint64(text[i:]), binary.LittleEndian.Uint64(text[i+1:])
+		nine := (*[9]byte)(text[i : i+9])
+		w, next := binary.LittleEndian.Uint64(nine[:]), binary.LittleEndian.Uint64(nine[1:])
 		slash := w ^ '\\'*each
 		if hit := zeros(w^'%'*each) | zeros(slash|(next^'u'*each)) | zeros(slash|(next^'/'*each)); hit != 0 {
 			return i + bits.TrailingZeros64(hit)/8
