@@ -67,7 +67,7 @@ func (p *Pins) Export(sources []string) ([]byte, error) {
 
 func lockItem(item siblings, profiles []string) (variants []LockedItem) {
 	for _, r := range item {
-		pin := item.baseline(r.profile)
+		pin := item.baseline(r.profile, Version{})
 		if r.place == 0 || r.kind == App || pin.Hash == "" || !slices.Contains(profiles, r.profile) {
 			continue
 		}

@@ -1,6 +1,7 @@
 package pin
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -89,29 +90,40 @@ func (s siblings) newest(test func(Version) bool) (newest *record) {
 
 func anyVersion(Version) bool { return true }
 
-// baseline returns the pin that an offer to a profile is compared with.
-func (s siblings) baseline(profile string) Version {
-	if own := s.of(profile); own != nil && own.pin.Hash != "" {
-		return own.pin
+// reachable returns the record with a pin that passes the test and counts for a profile, or nil.
+// A profile follows another's pin forward, but not back to one older than its own.
+func (s siblings) reachable(profile string, test func(Version) bool) *record {
+	own := s.of(profile)
+	if own != nil && own.pin.Hash != "" && test(own.pin) {
+		return own
 	}
-	if r := s.newest(anyVersion); r != nil {
+	other := s.newest(test)
+	if other != nil && own != nil && own.pinnedAt > other.pinnedAt {
+		return nil
+	}
+	return other
+}
+
+// covering returns the record whose pin lets a profile use an offer, or nil.
+func (s siblings) covering(profile string, offer Version) *record {
+	return s.reachable(profile, func(pin Version) bool { return pin.covers(offer) })
+}
+
+// baseline returns the pin that an offer to a profile is compared with: the
+// one that it claims to replace, or else the profile's own, or else the newest.
+func (s siblings) baseline(profile string, offer Version) Version {
+	named := func(pin Version) bool { return pin.Hash == offer.claims().Prior }
+	if r := cmp.Or(s.reachable(profile, named), s.reachable(profile, anyVersion)); r != nil {
 		return r.pin
 	}
 	return Version{}
 }
 
-// covering returns the record whose pin lets a profile use an offer, or nil.
-// A profile follows another's pin forward, but not back to one older than its own.
-func (s siblings) covering(profile string, offer Version) *record {
-	own := s.of(profile)
-	if own != nil && own.pin.covers(offer) {
-		return own
-	}
-	other := s.newest(func(pin Version) bool { return pin.covers(offer) })
-	if other != nil && own != nil && own.pinnedAt > other.pinnedAt {
-		return nil
-	}
-	return other
+// continuedBy reports whether a signed offer follows on from baseline with no more scopes, and is newer than every pin.
+func (s siblings) continuedBy(baseline, offer Version) bool {
+	was, now := baseline.claims(), offer.claims()
+	return baseline.Hash != "" && now.Follows(was) == signed.Continuous && len(now.AddedScopes(was)) == 0 &&
+		s.newest(func(pin Version) bool { return pin.claims().Compare(now) >= 0 }) == nil
 }
 
 func byItem(records []*record) map[key]siblings {

@@ -113,7 +113,7 @@ func (p *Pins) List(selector string) ([]Summary, error) {
 				s.Variants = append(s.Variants, r.pin.Hash)
 			}
 			if item.holdsBack(r) {
-				status := held(item.baseline(r.profile), r.offer)
+				status := held(item.baseline(r.profile, r.offer.Version), r.offer)
 				s.State, s.Reason = status.State, status.Reason
 			}
 		}
@@ -136,7 +136,7 @@ func (p *Pins) Changes(selector string) ([]Change, error) {
 		var own []Change
 		for _, r := range item {
 			if item.holdsBack(r) {
-				own = merge(own, change(source, r, item.baseline(r.profile)))
+				own = merge(own, change(source, r, item.baseline(r.profile, r.offer.Version)))
 			}
 		}
 		changes = append(changes, own...)
@@ -184,13 +184,14 @@ var ErrMoved = errors.New("it changed again after it was shown; nothing was acce
 // Subject is what a person agrees to in accepting changes.
 func Subject(changes []Change) rawjson.Value {
 	type move struct {
-		Item string `json:"item"`
-		From string `json:"from,omitzero"`
-		To   string `json:"to"`
+		Item   string   `json:"item"`
+		From   string   `json:"from,omitzero"`
+		To     string   `json:"to"`
+		Scopes []string `json:"scopes,omitempty"`
 	}
 	moves := make([]move, len(changes))
 	for i, c := range changes {
-		moves[i] = move{c.Label(), c.Pinned.Hash, c.Offered.Hash}
+		moves[i] = move{c.Label(), c.Pinned.Hash, c.Offered.Hash, c.Offered.claims().Scopes}
 	}
 	return rawjson.Set(nil, rawjson.From(moves), "accept")
 }

@@ -190,3 +190,21 @@ func TestVersionChain(t *testing.T) {
 		})
 	}
 }
+
+func TestUpdatesAcrossProfiles(t *testing.T) {
+	p, acme := start(t), newPublisher(t, "acme")
+	p.trust(acme)
+	v1 := acme.sign(tool("a", "1"), Item{}, "1.0.0")
+	v2 := acme.sign(tool("a", "2"), v1, "2.0.0")
+	v3 := acme.sign(tool("a", "3"), v2, "3.0.0")
+	offer := func(profile string, item Item) *Listing {
+		return &Listing{Source: "s", Profile: profile, Items: []Item{item}, Signing: &config.Signing{Publisher: "acme", AutoUpdate: true}}
+	}
+	for _, profile := range []string{"", "roots", "sampling"} {
+		p.expect(offer(profile, v1), Pinned)
+	}
+	p.expect(offer("", v2), Pinned)
+	p.expect(offer("roots", v3), Pinned) // this profile missed a version that another saw
+	p.expect(offer("", v3), Pinned)
+	p.expect(offer("sampling", v2), Drifted) // a profile left behind is no way back
+}

@@ -94,7 +94,7 @@ func (r *round) judgeItem(i int) {
 
 	status := Status{State: Pinned, Definition: o.Definition, Provenance: o.provenance()}
 	if now.waits() {
-		status = held(others.baseline(l.Profile), o)
+		status = held(others.baseline(l.Profile, o.Version), o)
 	} else if !l.Builtin && !bytes.Equal(now.pin.Definition, o.Definition) {
 		status.Definition = now.pin.Definition
 	}
@@ -111,7 +111,7 @@ func (r *round) judgeItem(i int) {
 		return
 	}
 	if rule != "" || offerChanged {
-		r.entries = append(r.entries, entry(l.Source, &now, status.State, rule, others.baseline(l.Profile).Hash))
+		r.entries = append(r.entries, entry(l.Source, &now, status.State, rule, others.baseline(l.Profile, o.Version).Hash))
 	}
 	if others.of(l.Profile) == nil {
 		r.items[k] = append(others, was)
@@ -123,7 +123,7 @@ func (r *round) judgeItem(i int) {
 // decide returns what becomes of a record given an offer, and the rule if that pins something.
 func (r *round) decide(rec record, others siblings, o offer) (_ record, rule string) {
 	l := r.listing
-	baseline, covering := others.baseline(l.Profile), others.covering(l.Profile, o.Version)
+	baseline, covering := others.baseline(l.Profile, o.Version), others.covering(l.Profile, o.Version)
 	trusted := ""
 	if baseline.Hash == "" && !r.strict {
 		trusted = r.firstUse(&rec, others)
@@ -145,8 +145,7 @@ func (r *round) decide(rec record, others siblings, o offer) (_ record, rule str
 		rule = byBinary
 	case trusted != "":
 		rule = trusted
-	case o.Provenance != nil && l.Signing.AutoUpdate && baseline.Hash != "" &&
-		o.claims().Follows(baseline.claims()) == signed.Continuous && len(o.claims().AddedScopes(baseline.claims())) == 0:
+	case o.Provenance != nil && l.Signing.AutoUpdate && others.continuedBy(baseline, o.Version):
 		rule = byUpdate
 	default:
 		rec.offer = o
