@@ -16,7 +16,7 @@ func init() { register(pinsCommand) }
 
 func pinsCommand(a *app) *cobra.Command {
 	return group("pins", "Review the definitions that servers offer",
-		pinsListCommand(a), pinsDiffCommand(a), pinsAcceptCommand(a))
+		pinsListCommand(a), pinsDiffCommand(a), pinsAcceptCommand(a), pinsExportCommand(a), pinsCheckCommand(a))
 }
 
 func (a *app) pins() (*pin.Pins, error) {

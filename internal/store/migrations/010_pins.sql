@@ -28,3 +28,9 @@ CREATE TABLE publisher_keys (
     publisher TEXT NOT NULL,
     pem       TEXT NOT NULL
 );
+
+-- The newest conformance receipt of each source.
+CREATE TABLE receipts (
+    source  TEXT NOT NULL PRIMARY KEY,
+    receipt BLOB NOT NULL
+);
