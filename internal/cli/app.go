@@ -67,6 +67,7 @@ func (a *app) open() (*home.State, error) {
 	}
 	a.state = state
 	a.onClose(state.Close)
+	state.Maintain()
 	return state, nil
 }
 

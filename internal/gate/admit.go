@@ -197,7 +197,7 @@ func (a *Admitted) entry(status, rule string) *ledger.Record {
 	c := a.call
 	r := &ledger.Record{Payload: a.action.Args, Entry: ledger.Entry{
 		Kind: ledger.KindCall, Caller: a.peer.Caller.Name, Source: clip(c.Source), Tool: clip(c.Name),
-		Status: status, Rule: rule, Policy: a.setup.policy.Version(), Data: policy.Facts(&a.action),
+		Status: status, Rule: rule, Policy: a.setup.policy.Version(),
 	}}
 	if c.Method != toolsCall {
 		r.Method, r.Tool = clip(c.Method), string(a.gate.redactText([]byte(r.Tool)))
@@ -206,7 +206,8 @@ func (a *Admitted) entry(status, rule string) *ledger.Record {
 		r.Call = &c.Script.seq
 	}
 	if a.offer != nil {
-		r.Definition, r.Provenance = a.offer.Hash, a.offer.Provenance
+		a.action.Tool = a.offer.Tool
+		r.Definition, r.Provenance, r.Data = a.offer.Hash, a.offer.Provenance, policy.Facts(&a.action)
 	}
 	// Without the tool, nothing says which of a built-in source's arguments are secret.
 	if a.offer != nil || a.mount != nil && !a.mount.Builtin {

@@ -16,7 +16,7 @@ import (
 // State opens keys, store and ledger in a throwaway home.
 func State(t testing.TB) *home.State {
 	t.Helper()
-	return Reopen(t, home.At(t.TempDir()))
+	return Reopen(t, NewHome(t))
 }
 
 // Reopen opens a home once more, as another process would.
