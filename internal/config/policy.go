@@ -19,7 +19,7 @@ type Policy struct {
 
 // DefaultPolicy applies when the file has no policy section.
 func DefaultPolicy() *Policy {
-	return &Policy{Default: "ask", Rules: []Rule{{Name: "reads", Effect: "allow", When: "tool.readOnly"}}}
+	return &Policy{Default: "ask", Rules: []Rule{{Name: "reads", Effect: "allow", When: Condition{Text: "tool.readOnly"}}}}
 }
 
 func (p *Policy) defaults() { p.Default = "ask" }
@@ -66,12 +66,24 @@ func (r *Rule) check() error {
 	return oneOf("effect", r.Effect, "allow", "ask", "deny")
 }
 
-// Condition is an expression in CEL.
-type Condition string
+// Condition is an expression in CEL, and where it is written.
+type Condition struct {
+	Pos  `json:"-"`
+	Text string
+}
+
+// UnmarshalYAML implements yaml.Unmarshaler.
+func (c *Condition) UnmarshalYAML(n *yaml.Node) error {
+	if n.Kind != yaml.ScalarNode || n.Style&yaml.TaggedStyle != 0 {
+		return errors.New("put a condition that starts with !, [ or { in quotes")
+	}
+	c.Text = strings.TrimSpace(n.Value)
+	return nil
+}
 
 // A condition that was commented out must not leave a rule that matches every call.
 func (c *Condition) check() error {
-	if strings.TrimSpace(string(*c)) == "" {
+	if c.Text == "" {
 		return errors.New("when is empty; write a condition, or leave the key out to match every call")
 	}
 	return nil

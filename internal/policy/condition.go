@@ -64,7 +64,8 @@ func compileCondition(text string) (*condition, error) {
 	}
 	c := &condition{tree: checked.NativeRep(), key: keyOf(checked.NativeRep().Expr())}
 	c.loops = len(ast.MatchDescendants(ast.NavigateAST(c.tree), ast.KindMatcher(ast.ComprehensionKind))) > 0
-	c.program, err = env.Program(checked, cel.EvalOptions(cel.OptOptimize), cel.InterruptCheckFrequency(16), cel.CustomDecoratorV2(oneKindOfNumber))
+	c.program, err = env.Program(checked, cel.EvalOptions(cel.OptOptimize), cel.InterruptCheckFrequency(16),
+		cel.CustomDecoratorV2(oneKindOfNumber), cel.CustomDecoratorV2(settleLiterals))
 	return c, err
 }
 

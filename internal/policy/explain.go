@@ -44,9 +44,9 @@ func (p *Policy) Explain(a *Action) Explanation {
 	for _, r := range p.rules {
 		step := Step{Rule: r.Name, Effect: r.verdict.Effect, At: place(r.Pos), Result: OtherTools}
 		if r.covers(a.Tool, a.Method) {
-			step.Result, step.Detail = Unmatched, string(r.When)
+			step.Result, step.Detail = Unmatched, r.When.Text
 			if matched, err := r.when.eval(s); err != nil {
-				step.Result, step.Detail = Failed, fmt.Sprintf("%s: %v", r.When, err)
+				step.Result, step.Detail = Failed, fmt.Sprintf("%s: %v", r.When.Text, err)
 			} else if matched {
 				step.Result = Matched
 			}

@@ -170,10 +170,18 @@ func literal(e ast.Expr) string {
 	return string(text)
 }
 
-// pitfalls finds a path or URL that is matched as mere text.
+// pitfalls finds the usual mistakes in matching a path or a URL.
 func (c *condition) pitfalls() (messages []string) {
 	if c == nil || c.tree == nil {
 		return nil
+	}
+	for _, e := range ast.MatchDescendants(ast.NavigateAST(c.tree), ast.FunctionMatcher("host")) {
+		parent, _ := e.Parent() // a condition is never just a host
+		for _, other := range parent.Children() {
+			if text := literal(other); parent.AsCall().FunctionName() != "matches" && (text != strings.ToLower(text) || strings.Contains(text, "/")) {
+				messages = append(messages, fmt.Sprintf("%q can never match: host() gives the name alone, in lower case", text))
+			}
+		}
 	}
 	for _, e := range ast.MatchDescendants(ast.NavigateAST(c.tree), ast.FunctionMatcher("startsWith")) {
 		path := pathOf(e.AsCall().Target())

@@ -29,7 +29,7 @@ func Compile(c *config.Policy) (*Policy, error) {
 	p := &Policy{version: rawjson.Digest("sluice/policy/v1", rawjson.From(c))}
 	errs := []error{p.fallback.UnmarshalText([]byte(c.Default))}
 	lines := map[string]int{}
-	conditions := map[config.Condition]*condition{}
+	conditions := map[string]*condition{}
 	for i := range c.Rules {
 		r := &rule{Rule: &c.Rules[i]}
 		var effect Effect
@@ -39,12 +39,13 @@ func Compile(c *config.Policy) (*Policy, error) {
 		} else if slices.Contains([]string{RuleDefault, RuleConsent, RuleFlow, RuleArguments}, r.Name) {
 			err = errors.New("the ledger keeps this name for Sluice's own decisions; choose another")
 		}
-		if r.when = conditions[r.When]; err == nil && r.when == nil && r.When != "" {
-			r.when, err = compileCondition(string(r.When))
-			conditions[r.When] = r.when
+		at, text := r.Pos, r.When.Text
+		if r.when = conditions[text]; err == nil && r.when == nil && text != "" {
+			r.when, err = compileCondition(text)
+			at, conditions[text] = r.When.Pos, r.when
 		}
 		if err != nil {
-			errs = append(errs, r.Errorf("rule %q: %w", r.Name, err))
+			errs = append(errs, at.Errorf("rule %q: %w", r.Name, err))
 		}
 		lines[r.Name], r.verdict = r.Line, r.verdictFor(effect)
 		p.rules = append(p.rules, r)

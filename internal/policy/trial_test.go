@@ -44,6 +44,7 @@ func TestLint(t *testing.T) {
 		`tools: [pay/refund], when: has(args.too) && args.too.iban`:    `args.too, which is not an argument of any`,
 		`tools: [pay/refund], when: 'args.mode == "prod"'`:             `can never be the text "prod"`,
 		`tools: [pay/refund], when: 'args.amount == "100"'`:            `can never be the text "100"`,
+		`tools: [later/x], when: 'host(args.u) == "A.net"'`:            `in lower case`,
 		`tools: [later/x], when: 'args.p.startsWith("/tmp")'`:          `within(args.p, "/tmp")`,
 		`tools: [later/x], when: 'args.u.startsWith("https://a.net")'`: `host(args.u) == "a.net"`,
 	} {
