@@ -76,9 +76,13 @@ func (d *Desk) loadAuthority() (*authority, error) {
 	return &authority{approvers, standing}, err
 }
 
-// Close waits for announcements that are on their way.
+// Close waits for announcements that are on their way, and drops the calls of expired requests.
 func (d *Desk) Close() error {
 	d.announcing.Wait()
+	var expired int
+	if d.store.Row(`SELECT COUNT(*) `+expiredCalls, d.now().Unix()).Scan(&expired) == nil && expired > 0 {
+		return d.store.Write(func(tx *store.Tx) error { return tx.Exec(`DELETE `+expiredCalls, d.now().Unix()) })
+	}
 	return nil
 }
 

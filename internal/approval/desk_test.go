@@ -222,6 +222,12 @@ func TestExpiry(t *testing.T) {
 	wantErr(t, b.spend(g), ErrSpent)
 	b.wantState(approved.ID, Expired)
 	b.wantState(waiting.ID, Pending)
+	b.ahead += time.Second
+	wantErr(t, b.Close(), nil)
+	var kept int
+	if err := b.store.Row(`SELECT COUNT(*) FROM approval_calls`).Scan(&kept); err != nil || kept != 1 {
+		t.Fatalf("%d calls are kept, %v", kept, err)
+	}
 
 	b.ahead = 24 * time.Hour
 	_, err := b.Decide(waiting.ID, yes, local)

@@ -239,9 +239,11 @@ func (d *Desk) create(cfg config.Approvals, a *Ask, terms Terms, digest, lookup 
 	return rec, d.ledger.Append(entry)
 }
 
+const expiredCalls = `FROM approval_calls WHERE id IN (SELECT id FROM approval_requests WHERE expires < $1)`
+
 // makeRoom clears out what has expired, and checks the caller's caps.
 func makeRoom(tx *store.Tx, cfg config.Approvals, r *Request, size int) error {
-	if err := tx.Exec(`DELETE FROM approval_calls WHERE id IN (SELECT id FROM approval_requests WHERE expires < $1)`, r.Created.Unix()); err != nil {
+	if err := tx.Exec(`DELETE `+expiredCalls, r.Created.Unix()); err != nil {
 		return err
 	}
 	if err := tx.Exec(`DELETE FROM approval_requests WHERE expires < $1`, r.Created.Add(-keptFor).Unix()); err != nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 
@@ -11,7 +12,9 @@ import (
 
 	"sluice/internal/approval"
 	"sluice/internal/config"
+	"sluice/internal/gate"
 	"sluice/internal/pin"
+	"sluice/internal/policy"
 	"sluice/internal/visible"
 )
 
@@ -35,8 +38,12 @@ func allowCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if source, _, _ := strings.Cut(args[0], "/"); source == "" || cmd.Flags().Changed("caller") && caller == "" {
+			source, _, _ := strings.Cut(args[0], "/")
+			if source == "" || cmd.Flags().Changed("caller") && caller == "" {
 				return usagef("the source and --caller cannot be empty")
+			}
+			if err := a.relist(cmd.Context(), source); err != nil {
+				return err
 			}
 			desk, err := a.desk()
 			if err != nil {
@@ -64,6 +71,27 @@ func allowCommand(a *app) *cobra.Command {
 	cmd.Flags().BoolVar(&yes, "yes", false, "do not ask for confirmation on a terminal")
 	keyFlag(cmd, &key)
 	return cmd
+}
+
+// relist brings the pins and the target of a configured or built-in source up to
+// date. A wrapped server is in no file, so it stays as its host last listed it.
+func (a *app) relist(ctx context.Context, source string) error {
+	if err := a.load(); err != nil {
+		return err
+	}
+	if _, configured := section(a.config, source); !configured && a.config.Servers[source] == nil {
+		return nil
+	}
+	g, err := a.gate(ctx, source)
+	if err != nil {
+		return err
+	}
+	for _, report := range g.Survey(ctx, &gate.Peer{Caller: &policy.Caller{Name: "local", Front: "cli"}, Sources: []string{source}}) {
+		if report.Err != nil {
+			slog.Warn("going by the pins as they were", "error", report.Err)
+		}
+	}
+	return nil
 }
 
 func scopeText(s approval.Scope) string {

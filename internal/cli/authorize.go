@@ -23,7 +23,9 @@ func (a *app) desk() (*approval.Desk, error) {
 	if err != nil {
 		return nil, err
 	}
-	return approval.Open(state.Store, state.Ledger, state.Keys), nil
+	desk := approval.Open(state.Store, state.Ledger, state.Keys)
+	a.onClose(desk.Close)
+	return desk, nil
 }
 
 func keyFlag(cmd *cobra.Command, key *string) {
