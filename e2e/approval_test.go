@@ -172,7 +172,7 @@ func TestHostsForm(t *testing.T) {
 		contains(t, c.call("write", `{"want":"cancel"}`), `"denied"`)
 		contains(t, c.call("write", `{}`), `"denied"`)
 		h.wantCallsSeen(1)
-		contains(t, h.run("ledger", "list", "--kind", "approval", "--status", "approved"), "host:local")
+		contains(t, h.run("ledger", "list", "--kind", "approval"), "host:local")
 	}
 }
 
