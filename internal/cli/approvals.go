@@ -185,7 +185,11 @@ func approvalsApprove(a *app) *cobra.Command {
 				return err
 			}
 			fmt.Fprintln(a.out, r.Text())
-			if err := a.confirm(yes || !a.interactive(), "Approve it?"); err != nil {
+			question := "Approve it, once?"
+			if dec.Standing {
+				question = "Approve it, and this tool with any arguments " + untilText(dec.Until) + "?"
+			}
+			if err := a.confirm(yes || !a.interactive(), question); err != nil {
 				return err
 			}
 			return a.answer(cmd.Context(), desk, r, dec, key)
