@@ -284,7 +284,7 @@ func TestANamedRequestIsNeverReopened(t *testing.T) {
 }
 
 func TestArgumentsStayOutOfTheStoreAndSecretsOutOfSight(t *testing.T) {
-	b := newBench(t)
+	b := benchOn(t, sluicetest.Reopen(t, home.At(t.TempDir()))) // SQLite, whose files can be searched
 	a := ask(`{"value":"hunter2-secret","note":"plain-words"}`)
 	a.Shown = rawjson.Value(`{"value":"***","note":"plain-words"}`)
 	r := must(b.Get(b.hold(a).ID))

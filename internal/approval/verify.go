@@ -44,7 +44,7 @@ func VerifyEntries(entries []byte, trusted []Approver) (signed []Verified, unsig
 		}
 		switch proof := rawjson.Get(entry, "data", "proof"); {
 		case rawjson.Get(proof, "statement") == nil:
-		case rawjson.Get(proof, "signature") == nil:
+		case rawjson.Get(proof, "signature") == nil && rawjson.Get(proof, "key") == nil:
 			unsigned++
 		default:
 			v, err := verifyEntry(entry, proof, trusted)
