@@ -1,25 +1,53 @@
 package cli
 
 import (
-	"sync"
+	"fmt"
+	"os"
 
-	"sluice/internal/home"
+	"sluice/internal/chat"
+	"sluice/internal/config"
+	"sluice/internal/gate"
 	"sluice/internal/secret"
+	"sluice/internal/source/vault"
 )
 
-// vaults holds one vault for each open state, because a vault remembers what it was told to watch.
-var vaults sync.Map
+func init() { builtins["vault"] = builtin{open: openVaultSource} }
 
-// vault is open, and returns the state's vault.
+// vault is open, and returns the vault.
 func (a *app) vault() (*secret.Vault, error) {
-	state, err := a.open()
-	if err != nil {
-		return nil, err
+	if a.secrets == nil {
+		state, err := a.open()
+		if err != nil {
+			return nil, err
+		}
+		a.secrets = secret.Open(state.Store, state.Ledger, state.Keys)
 	}
-	return vaultOf(state), nil
+	return a.secrets, nil
 }
 
-func vaultOf(state *home.State) *secret.Vault {
-	v, _ := vaults.LoadOrStore(state, secret.Open(state.Store, state.Ledger, state.Keys))
-	return v.(*secret.Vault)
+func openVaultSource(a *app, _ *config.Config, alone bool) (gate.Source, error) {
+	o := vault.Options{
+		Permissions: func() []config.Permission { return a.settings().Vault.Granted() },
+		Refers:      func(ref string) (bool, error) { return config.Refers(a.home.Config(), ref) },
+	}
+	if list, set := os.LookupEnv("CHATBOARD_MCP_PERMISSIONS"); set && alone {
+		fixed, err := config.ParsePermissions(list)
+		if err != nil {
+			return nil, fmt.Errorf("CHATBOARD_MCP_PERMISSIONS: %w", err)
+		}
+		o.Permissions = func() []config.Permission { return fixed }
+	}
+	mode := os.Getenv("CHATBOARD_MCP_MODE")
+	if alone && mode != "" && mode != "live" && mode != "demo" {
+		return nil, fmt.Errorf("CHATBOARD_MCP_MODE is %q; set it to demo for sample data, or unset it", mode)
+	}
+	var err error
+	if o.Vault, err = a.vault(); err != nil {
+		return nil, err
+	}
+	if o.Ledger = a.state.Ledger; alone && mode == "demo" {
+		return vault.NewDemo(o)
+	}
+	o.Chats = chat.Open(a.state.Store, o.Ledger, o.Vault)
+	return vault.New(o), nil
 }

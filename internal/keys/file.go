@@ -22,6 +22,11 @@ const (
 	File       Protection = "file"       // only the file's mode, 0600
 )
 
+// Describe completes "The keys are protected by".
+func (p Protection) Describe() string {
+	return map[Protection]string{Keyring: "the OS keyring", Passphrase: "a passphrase", File: "the mode of their file (0600) alone"}[p]
+}
+
 // Protection says how the ring was kept when it was loaded or last saved.
 func (r *Ring) Protection() Protection { return r.protection }
 

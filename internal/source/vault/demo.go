@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"sluice/internal/chat"
+	"sluice/internal/gate"
 	"sluice/internal/keys"
 	"sluice/internal/ledger"
 	"sluice/internal/secret"
@@ -31,7 +32,7 @@ type demo struct {
 }
 
 // NewDemo is New with sample data in place of o.Vault and o.Chats. Close deletes it.
-func NewDemo(o Options) (_ *Source, err error) {
+func NewDemo(o Options) (_ gate.Source, err error) {
 	d := &demo{welcomed: map[string]bool{}}
 	if d.firstEntry, err = o.Ledger.Size(); err != nil {
 		return nil, err

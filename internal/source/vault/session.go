@@ -17,6 +17,7 @@ const auditSize = 100
 
 // sessionKey is a connection. A caller without one is a single session for as long as the process runs.
 type sessionKey struct {
+	gate   *ledger.Ledger
 	caller string
 	done   <-chan struct{}
 }
@@ -27,29 +28,24 @@ type session struct {
 	locked atomic.Bool
 }
 
+// sessions outlive a Source, which is made anew when its settings change: a lock must not go with it.
+var sessions sync.Map
+
 func (s *Source) session(p *gate.Peer) *session {
-	key := sessionKey{p.Caller.Name, p.Done}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if found := s.sessions[key]; found != nil {
-		return found
-	}
-	made := new(session)
-	select {
-	case <-key.done: // a call that outlived its connection must not find it unlocked
-		made.locked.Store(true)
-		return made
-	default:
-	}
-	if s.sessions[key] = made; key.done != nil {
+	key := sessionKey{s.Ledger, p.Caller.Name, p.Done}
+	found, known := sessions.LoadOrStore(key, new(session))
+	if !known && p.Done != nil {
 		go func() {
-			<-key.done
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			delete(s.sessions, key)
+			<-p.Done
+			sessions.Delete(key)
 		}()
 	}
-	return made
+	select {
+	case <-p.Done: // a call that outlives its connection must not find it unlocked
+		found.(*session).locked.Store(true)
+	default:
+	}
+	return found.(*session)
 }
 
 func (s *Source) sessionTools() []tool {

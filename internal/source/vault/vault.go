@@ -48,12 +48,11 @@ type Source struct {
 
 	mu       sync.Mutex
 	catalogs map[string]*source.Set // by permissions
-	sessions map[sessionKey]*session
 }
 
 // New returns the source.
 func New(o Options) *Source {
-	s := &Source{Options: o, catalogs: map[string]*source.Set{}, sessions: map[sessionKey]*session{}}
+	s := &Source{Options: o, catalogs: map[string]*source.Set{}}
 	s.all = s.set(func(config.Permission) bool { return true })
 	return s
 }
