@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,9 +12,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"sluice/internal/config"
+	"sluice/internal/gate"
 	"sluice/internal/pin"
 	"sluice/internal/policy"
 	"sluice/internal/rawjson"
+	"sluice/internal/source/command"
+	"sluice/internal/source/upstream"
 	"sluice/internal/visible"
 )
 
@@ -39,7 +43,7 @@ func (t *trial) flags(cmd *cobra.Command) {
 }
 
 // prepare starts no server, and makes no state where there is none.
-func (t *trial) prepare(a *app) (err error) {
+func (t *trial) prepare(ctx context.Context, a *app) (err error) {
 	if err := a.load(); err != nil && (t.draft == "" || a.home.ConfigDir == "") {
 		return err
 	}
@@ -54,18 +58,26 @@ func (t *trial) prepare(a *app) (err error) {
 	if t.policy, err = policy.Compile(t.config.Policy); err != nil {
 		return err
 	}
-	t.tools = policy.NewInventory(t.config.Servers, func(name string) policy.Source { return describeSource(name, t.config.Servers[name]) })
+	t.tools = policy.NewInventory(t.config.Servers, t.source)
 	if t.lock != "" {
 		return t.addLocked()
 	}
 	if _, err := os.Stat(a.home.Keys()); errors.Is(err, os.ErrNotExist) {
 		return nil
 	}
-	return t.addPinned(a)
+	return t.addPinned(ctx, a)
 }
 
-func describeSource(name string, server *config.Server) policy.Source {
-	return policy.Source{Name: name, Remote: server != nil && server.URL != "", Builtin: slices.Contains(config.Builtins, name)}
+// source is app.describe without the vault, which a trial may not have.
+func (t *trial) source(name string) policy.Source {
+	switch server := t.config.Servers[name]; {
+	case server == nil:
+		return policy.Source{Name: name, Builtin: slices.Contains(config.Builtins, name)}
+	case len(server.Operations) > 0:
+		return policy.Source{Name: name, Target: command.Target(server)}
+	default:
+		return policy.Source{Name: name, Target: upstream.Target(server), Remote: server.URL != ""}
+	}
 }
 
 // readDraft reads a file like sluice.yaml, which may leave out the servers.
@@ -81,22 +93,49 @@ func readDraft(path string, current *config.Config) (*config.Config, error) {
 	return draft, err
 }
 
-func (t *trial) addPinned(a *app) error {
+func (t *trial) addPinned(ctx context.Context, a *app) error {
 	state, err := a.open()
 	if err != nil {
 		return err
 	}
 	pins, err := pin.Open(state.Store, state.Ledger).List("")
+	if err != nil {
+		return err
+	}
+	traits := map[string]map[string]gate.Traits{}
 	for _, p := range pins {
-		var provenance rawjson.Value
-		if p.Provenance != nil {
-			provenance = rawjson.From(p.Provenance)
+		if p.Kind != pin.Tool || p.Hash == "" {
+			continue
 		}
-		if p.Kind == pin.Tool && p.Hash != "" {
-			t.tools.Add(p.Source, p.Name, p.Hash, p.Definition, provenance)
+		if b, ok := builtins[p.Source]; ok && !b.foreign && traits[p.Source] == nil {
+			if traits[p.Source], err = b.traits(ctx, a); err != nil {
+				return err
+			}
+		}
+		tool, own := t.tools.Add(p.Source, p.Name, p.Hash, p.Definition), traits[p.Source][p.Name]
+		if tool.Consent, tool.Labels = own.Consent, append(tool.Labels, own.Labels...); p.Provenance != nil {
+			tool.Provenance = rawjson.From(p.Provenance)
 		}
 	}
-	return err
+	return nil
+}
+
+// traits returns, by tool, the labels and consent that a pin does not hold.
+func (b builtin) traits(ctx context.Context, a *app) (map[string]gate.Traits, error) {
+	source, err := b.open(a, a.config, false)
+	if err != nil {
+		return nil, err
+	}
+	a.onClose(source.Close)
+	catalog, err := source.Catalog(ctx, &gate.Peer{Caller: &policy.Caller{}}, gate.ToPeek)
+	if err != nil {
+		return nil, err
+	}
+	traits := map[string]gate.Traits{}
+	for _, tool := range catalog.Tools {
+		traits[rawjson.Text(rawjson.Get(tool.Definition, "name"))] = tool.Traits
+	}
+	return traits, nil
 }
 
 func (t *trial) addLocked() error {
@@ -107,7 +146,7 @@ func (t *trial) addLocked() error {
 	for _, source := range slices.Sorted(maps.Keys(lock.Sources)) {
 		for _, item := range lock.Sources[source].Items {
 			if item.Kind == pin.Tool {
-				t.tools.Add(source, item.Name, item.Hash, item.Definition, nil)
+				t.tools.Add(source, item.Name, item.Hash, item.Definition)
 			}
 		}
 	}
@@ -122,11 +161,11 @@ func policyCheckCommand(a *app) *cobra.Command {
 		Short:   "Compile the rules, and warn of those that cannot do what they say",
 		Example: "  sluice policy check\n  sluice policy check draft.yaml --strict",
 		Args:    cobra.MaximumNArgs(1),
-		RunE: func(_ *cobra.Command, args []string) error {
+		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 1 {
 				t.draft = args[0]
 			}
-			if err := t.prepare(a); err != nil {
+			if err := t.prepare(cmd.Context(), a); err != nil {
 				return err
 			}
 			warnings := t.policy.Lint(t.tools)

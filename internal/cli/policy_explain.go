@@ -22,11 +22,11 @@ func policyExplainCommand(a *app) *cobra.Command {
 		Short:   "Show which rule would decide a call, and why",
 		Example: `  sluice policy explain pay/refund '{"amount": 250}' --as ci`,
 		Args:    cobra.RangeArgs(1, 2),
-		RunE: func(_ *cobra.Command, args []string) error {
+		RunE: func(cmd *cobra.Command, args []string) error {
 			if c.Tool = args[0]; len(args) == 2 {
 				c.Args = policy.Literal(args[1])
 			}
-			if err := t.prepare(a); err != nil {
+			if err := t.prepare(cmd.Context(), a); err != nil {
 				return err
 			}
 			action, err := c.Action(t.tools)
@@ -105,8 +105,8 @@ func policyTestCommand(a *app) *cobra.Command {
 			"    - {tool: tracker/delete_issue, caller: {name: ci}, expect: deny}",
 		Example: "  sluice policy test cases.yaml --policy draft.yaml",
 		Args:    cobra.MinimumNArgs(1),
-		RunE: func(_ *cobra.Command, files []string) error {
-			if err := t.prepare(a); err != nil {
+		RunE: func(cmd *cobra.Command, files []string) error {
+			if err := t.prepare(cmd.Context(), a); err != nil {
 				return err
 			}
 			var results []policy.Result

@@ -28,7 +28,7 @@ func policyReplayCommand(a *app) *cobra.Command {
 			if len(args) == 1 {
 				t.draft = args[0]
 			}
-			if err := t.prepare(a); err != nil {
+			if err := t.prepare(cmd.Context(), a); err != nil {
 				return err
 			}
 			state, err := a.open()

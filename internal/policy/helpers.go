@@ -87,7 +87,9 @@ func resolve(path string) (string, error) {
 	restart(path)
 	for links := 0; rest != ""; {
 		var part string
-		part, rest, _ = strings.Cut(rest, "/")
+		if part, rest, _ = strings.Cut(rest, "/"); part == "" {
+			continue
+		}
 		next := filepath.Join(done, part)
 		info, err := os.Lstat(next)
 		switch {
@@ -113,18 +115,16 @@ func resolve(path string) (string, error) {
 
 // contains compares files as well as names, because many disks ignore case.
 func contains(folder, path string) bool {
+	if rest, err := filepath.Rel(folder, path); err == nil && rest != ".." && !strings.HasPrefix(rest, ".."+string(filepath.Separator)) {
+		return true
+	}
 	want, err := os.Stat(folder)
-	for ; path != folder; path = filepath.Dir(path) {
-		if err == nil {
-			if have, err := os.Stat(path); err == nil && os.SameFile(want, have) {
-				return true
-			}
-		}
-		if path == filepath.Dir(path) {
-			return false
+	for ; err == nil && path != filepath.Dir(path); path = filepath.Dir(path) {
+		if have, err := os.Stat(path); err == nil && os.SameFile(want, have) {
+			return true
 		}
 	}
-	return true
+	return false
 }
 
 // host returns a URL's host in lower case, without its port or final dot.

@@ -23,14 +23,14 @@ func NewInventory(servers config.Servers, describe func(source string) Source) *
 	return &Inventory{servers: servers, describe: describe, byName: map[string]*Tool{}}
 }
 
-// Add takes in a pinned tool.
-func (in *Inventory) Add(source, name, hash string, definition, provenance rawjson.Value) {
-	if server := in.servers[source]; in.byName[source+"/"+name] != nil || server != nil && !server.Offers(name) {
-		return
-	}
+// Add takes in a pinned tool, unless its server hides it, and returns it for the caller to complete.
+func (in *Inventory) Add(source, name, hash string, definition rawjson.Value) *Tool {
 	t := in.tool(source, name, definition)
-	t.Hash, t.Provenance = hash, provenance
-	in.tools, in.byName[t.String()] = append(in.tools, t), t
+	t.Hash = hash
+	if server := in.servers[source]; in.byName[t.String()] == nil && (server == nil || server.Offers(name)) {
+		in.tools, in.byName[t.String()] = append(in.tools, t), t
+	}
+	return t
 }
 
 func (in *Inventory) tool(source, name string, definition rawjson.Value) *Tool {

@@ -92,10 +92,10 @@ const Undecidable = "undecidable"
 func (c Change) Same() bool { return c.Now == c.Was.String() }
 
 // Replay decides past calls again, oldest first, and yields one Change for each.
-// A call that needed an approval counts as one that asked.
+// A held call, its repeats and its approved run count as one call that asked.
 func (p *Policy) Replay(in *Inventory, calls iter.Seq2[*ledger.Row, error]) iter.Seq2[Change, error] {
 	return func(yield func(Change, error) bool) {
-		used := usage{}
+		used, held := usage{}, map[string]bool{}
 		for row, err := range calls {
 			if err != nil {
 				yield(Change{}, err)
@@ -105,14 +105,19 @@ func (p *Policy) Replay(in *Inventory, calls iter.Seq2[*ledger.Row, error]) iter
 			if c.Was == 0 {
 				continue
 			}
+			repeat := held[row.Approval]
+			if row.Status == ledger.ApprovalRequired && row.Approval != "" {
+				held[row.Approval] = true
+			}
 			v, unknown := p.again(in, row)
-			if unknown != "" {
+			if v.Effect == Allow && !repeat || v.Effect == Ask && row.Status == ledger.Allowed {
+				v = used.count(v, row)
+			}
+			if repeat {
+				continue
+			}
+			if c.Now, c.Rule, c.Reason = v.Effect.String(), v.Rule, v.Reason; unknown != "" {
 				c.Now, c.Reason = Undecidable, unknown
-			} else {
-				if v.Effect == Allow || v.Effect == Ask && row.Status == ledger.Allowed {
-					v = used.count(v, row)
-				}
-				c.Now, c.Rule, c.Reason = v.Effect.String(), v.Rule, v.Reason
 			}
 			if !yield(c, nil) {
 				return

@@ -19,7 +19,7 @@ func inventory() *Inventory {
 		{"pay", "balance", `{"inputSchema":{"properties":{}},"annotations":{"readOnlyHint":true}}`},
 		{"web", "fetch", `{"inputSchema":{"properties":{"url":{}}},"annotations":{"readOnlyHint":true,"openWorldHint":true}}`},
 	} {
-		in.Add(t[0], t[1], "sha256:"+t[1], rawjson.Value(t[2]), nil)
+		in.Add(t[0], t[1], "sha256:"+t[1], rawjson.Value(t[2]))
 	}
 	return in
 }
@@ -102,7 +102,8 @@ func TestReplay(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	past("pay/refund", `{"amount":50}`, ledger.ApprovalRequired, "ask>allow", nil)
+	past("pay/refund", `{"amount":50}`, ledger.ApprovalRequired, "ask>allow", func(_ *Action, r *ledger.Record) { r.Approval = "op_0" })
+	past("pay/refund", `{"amount":50}`, ledger.Allowed, "", func(_ *Action, r *ledger.Record) { r.Approval = "op_0" }) // the same call, approved
 	past("pay/refund", `{"amount":50}`, ledger.Allowed, "ask>allow", func(_ *Action, r *ledger.Record) { r.Approval = "op_1" })
 	past("pay/refund", `{"amount":50}`, ledger.Allowed, "allow>deny", nil) // over the rate
 	past("pay/refund", `{"amount":500}`, ledger.Denied, "deny>ask", nil)
