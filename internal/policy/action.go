@@ -7,6 +7,7 @@
 package policy
 
 import (
+	"cmp"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,6 +30,8 @@ type Action struct {
 	// Consent replaces the tool's own for this call, unless it is ByPolicy.
 	Consent Consent
 }
+
+func (a *Action) consent() Consent { return cmp.Or(a.Consent, a.Tool.Consent) }
 
 // Digest names what an approval covers: one caller, destination and
 // definition, the exact arguments, and whatever detail was shown with them.

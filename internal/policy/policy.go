@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -118,7 +117,7 @@ func (r *rule) names(t *Tool) bool {
 
 // conclude applies the default and the tool's demand for consent.
 func (p *Policy) conclude(m matches, a *Action) Verdict {
-	v, consent := m.verdict, cmp.Or(a.Consent, a.Tool.Consent)
+	v, consent := m.verdict, a.consent()
 	if v.Effect == 0 {
 		v.Effect, v.Rule, v.Reason = p.fallback, RuleDefault, "no rule allows it"
 		switch kind := kindOf(a.Method); {

@@ -45,8 +45,8 @@ func Facts(a *Action) rawjson.Value {
 	if c.Front != "stdio" {
 		add(`"front":`, c.Front)
 	}
-	if consent := cmp.Or(a.Consent, a.Tool.Consent); consent != ByPolicy {
-		out = append(append(out, `,"consent":`...), rawjson.Number(int64(consent))...)
+	if a.Tool != nil && a.consent() != ByPolicy { // a call of an unknown tool is recorded too
+		out = append(append(out, `,"consent":`...), rawjson.Number(int64(a.consent()))...)
 	}
 	withheld := make([]string, 0, 3)
 	if a.Intent != nil {
