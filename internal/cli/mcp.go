@@ -73,6 +73,9 @@ func mcpCommand(a *app) *cobra.Command {
 		if b.flags != nil {
 			b.flags(alone.Flags())
 		}
+		if b.args != nil {
+			alone.Args = func(_ *cobra.Command, args []string) error { return b.args(args) }
+		}
 		cmd.AddCommand(alone)
 	}
 	return cmd

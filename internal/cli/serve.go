@@ -20,8 +20,8 @@ type httpMode struct {
 	listen string
 	// authenticators are tried after Sluice's own tokens.
 	authenticators []front.Authenticator
-	// other serves the paths that are not MCP's.
-	other http.Handler
+	// hosts are allowed beside those in http.hosts.
+	hosts []string
 }
 
 // serveExtras add to `sluice serve` once its gate is open. Their own files register them.
@@ -49,7 +49,7 @@ func (a *app) serveHTTP(ctx context.Context, mode *httpMode, source ...string) e
 		return err
 	}
 	tokens := &front.Tokens{Tokens: token.Open(a.state.Store, a.state.Ledger)}
-	h := &front.HTTP{Gate: g, Authenticators: append([]front.Authenticator{tokens}, mode.authenticators...), Other: mode.other}
+	h := &front.HTTP{Gate: g, Authenticators: append([]front.Authenticator{tokens}, mode.authenticators...), Hosts: mode.hosts}
 	if len(source) > 0 {
 		h.Only = source[0]
 	} else {

@@ -30,6 +30,8 @@ type builtin struct {
 	open func(a *app, cfg *config.Config, alone bool) (gate.Source, error)
 	// flags adds flags to `sluice mcp NAME`. It may be nil.
 	flags func(*pflag.FlagSet)
+	// args, if set, takes the words that follow them.
+	args func([]string) error
 	// http, if it returns a mode, makes `sluice mcp NAME` serve HTTP in place of stdio. It may be nil.
 	http func(a *app) (*httpMode, error)
 	// foreign marks definitions that come from outside the binary.

@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // Pos is a place in a file. Decode fills it in where a struct embeds it.
@@ -42,6 +44,10 @@ type (
 // Decode reads YAML into the struct that into points to. Unknown and repeated
 // keys are errors.
 func Decode[T any](file string, data []byte, into *T) error {
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return fmt.Errorf("%s: %w", file, err)
+	}
 	var root yaml.Node
 	documents := yaml.NewDecoder(bytes.NewReader(data))
 	if err := documents.Decode(&root); err != nil && !errors.Is(err, io.EOF) {
@@ -59,7 +65,7 @@ func Decode[T any](file string, data []byte, into *T) error {
 	}
 	value := reflect.ValueOf(into).Elem()
 	setDefaults(value)
-	return (&decoder{file: file}).decode(top, value, "")
+	return (&decoder{file: file, lines: bytes.Split(data, []byte("\n"))}).decode(top, value, "")
 }
 
 var yamlLine = pattern(`^yaml: line (\d+): `)
@@ -85,6 +91,7 @@ func syntaxError(file string, err error) error {
 
 type decoder struct {
 	file    string
+	lines   [][]byte
 	visited int
 }
 
@@ -101,6 +108,17 @@ func (d *decoder) resolve(n *yaml.Node) (*yaml.Node, error) {
 		return n.Alias, nil
 	}
 	return n, nil
+}
+
+// tagged reports whether a value begins with !. That makes `when: ! ok` mean
+// ok, and the parser keeps no trace of it.
+func (d *decoder) tagged(n *yaml.Node) bool {
+	if n.Kind != yaml.ScalarNode || n.Line < 1 || n.Line > len(d.lines) || !bytes.Contains(d.lines[n.Line-1], []byte("!")) {
+		return false
+	}
+	line := bytes.Runes(d.lines[n.Line-1])
+	rest := string(line[min(n.Column-1, len(line)):])
+	return strings.HasPrefix(rest, "!") && !strings.HasPrefix(rest, "!!str ")
 }
 
 func setDefaults(v reflect.Value) {
@@ -137,6 +155,8 @@ func (d *decoder) decode(n *yaml.Node, v reflect.Value, key string) error {
 	}
 	_, custom := target.(yaml.Unmarshaler)
 	switch {
+	case d.tagged(n):
+		return d.at(n).Errorf("%s: YAML drops a leading !; put the value in quotes", key)
 	case n.ShortTag() == "!!null":
 	case custom:
 		if err = n.Decode(target); err != nil {
@@ -159,9 +179,6 @@ func (d *decoder) decode(n *yaml.Node, v reflect.Value, key string) error {
 
 // scalar never quotes the value in an error: it may be a key.
 func (d *decoder) scalar(n *yaml.Node, v reflect.Value, key string) error {
-	if n.Kind == yaml.ScalarNode && !strings.HasPrefix(n.ShortTag(), "!!") {
-		return d.at(n).Errorf("%s: YAML drops a leading !; put the value in quotes", key)
-	}
 	if n.Decode(v.Addr().Interface()) != nil {
 		want := map[reflect.Kind]string{reflect.Bool: "true or false", reflect.String: "text; put it in quotes"}[v.Kind()]
 		if want == "" {

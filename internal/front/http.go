@@ -33,6 +33,8 @@ type HTTP struct {
 	Authenticators []Authenticator
 	// Only, if set, is the one source on offer, at /mcp.
 	Only string
+	// Hosts are allowed beside those in the configuration.
+	Hosts []string
 	// Other serves the paths that are not MCP's. It may be nil.
 	Other http.Handler
 
@@ -113,7 +115,7 @@ func (h *HTTP) router(other fasthttp.RequestHandler) fasthttp.RequestHandler {
 		defer x.skipBody()
 		path, origin := string(c.URI().PathOriginal()), x.header("Origin")
 		name, isMCP := strings.CutPrefix(strings.TrimSuffix(path, "/")+"/", "/mcp/")
-		guard := web.Guard{Hosts: x.settings.HTTP.Hosts, Origins: x.settings.HTTP.Origins, SameOrigin: !isMCP}
+		guard := web.Guard{Hosts: slices.Concat(x.settings.HTTP.Hosts, h.Hosts), Origins: x.settings.HTTP.Origins, SameOrigin: !isMCP}
 		switch err := guard.Check(string(c.Request.Header.Host()), origin); {
 		case path == "/healthz":
 			c.SuccessString("text/plain", "ok\n")

@@ -114,7 +114,7 @@ func (a *Admitted) checkArguments(ctx context.Context) error {
 func (a *Admitted) checkSecrets() error {
 	c, o := a.call, a.offer
 	exemptions := &a.setup.config.Redaction
-	if c.Source == "vault" || !exemptions.ChecksArguments(c.Source, c.Name) { // the vault takes secrets, and checks for masks itself
+	if c.Source == "vault" || o.traits.Forwards || !exemptions.ChecksArguments(c.Source, c.Name) { // the vault takes secrets, and checks for masks itself
 		return nil
 	}
 	redactor, err := a.gate.vault.Redactor()

@@ -71,6 +71,10 @@ type Catalog struct {
 	// Relist, if set, lists the source afresh as a client of another profile.
 	Relist func(profile string) (*Catalog, error)
 
+	// Provisional marks a foreign source's catalog while it holds only the binary's own
+	// text. That must not count as the source's first use.
+	Provisional bool
+
 	fromPins bool
 	viewing  sync.Mutex
 	view     atomic.Pointer[view]
@@ -97,6 +101,8 @@ type Traits struct {
 	Signed bool
 	// Compact keeps the tool in the merged list when code.compact hides the others.
 	Compact bool
+	// Forwards marks a tool whose arguments only go into another call through the gate, which checks them for secrets.
+	Forwards bool
 }
 
 // Review is what a tool says of one call before it is decided.

@@ -135,7 +135,7 @@ func (g *Gate) check(v, last *view) error {
 			return err
 		}
 	}
-	statuses, err := g.pins.Reconcile(v.setup.config.Pins, v.listing)
+	statuses, err := g.statuses(v)
 	if err != nil {
 		return err
 	}
@@ -177,6 +177,16 @@ func (g *Gate) check(v, last *view) error {
 		slog.Warn("definitions are held back for review", "source", m.Name, "count", heldBack, "review", g.command("pins", "diff", m.Name))
 	}
 	return nil
+}
+
+func (g *Gate) statuses(v *view) (statuses []pin.Status, _ error) {
+	if !v.catalog.Provisional {
+		return g.pins.Reconcile(v.setup.config.Pins, v.listing)
+	}
+	for _, item := range v.listing.Items {
+		statuses = append(statuses, pin.Status{State: pin.Pinned, Definition: item.Definition})
+	}
+	return statuses, nil
 }
 
 func (g *Gate) newOffer(m *Mount, item pin.Item, status pin.Status, traits Traits) *Offer {

@@ -2,13 +2,16 @@ package upstream
 
 import (
 	"net/url"
+	"os"
 	"path"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
 	"sluice/internal/config"
 	"sluice/internal/gate"
+	"sluice/internal/rawjson"
 )
 
 var (
@@ -81,17 +84,29 @@ func packageName(word string) string {
 	}
 }
 
-// Target describes where a server's calls go, with its references left as they are.
+// Target describes where a server's calls go, with its references left as they
+// are. Approvals are bound to it, so it differs whenever that place may.
 func Target(server *config.Server) string {
-	if server.URL == "" {
-		return gate.ShellLine(server.Argv())
+	target := server.URL // as it stands, if it is made of references
+	if u, err := url.Parse(target); err == nil && u.Host != "" {
+		u.User = nil
+		target = u.String()
+	} else if target == "" {
+		target = gate.ShellLine(server.Argv())
+		if dir, err := filepath.Abs(config.ExpandHome(server.Cwd)); err == nil && (server.Cwd != "" || slices.ContainsFunc(server.Argv(), relativePath)) {
+			target += " (in " + gate.ShellWord(dir) + ")"
+		}
 	}
-	u, err := url.Parse(server.URL)
-	if err != nil || u.Host == "" {
-		return server.URL // it is made of references
+	if len(server.Env)+len(server.Headers) > 0 {
+		digest := rawjson.Digest("sluice/settings/v1", rawjson.From([]map[string]string{server.Env, server.Headers}))
+		target += " (settings " + digest[len(digest)-6:] + ")"
 	}
-	u.User = nil
-	return u.String()
+	return target
+}
+
+func relativePath(word string) bool {
+	_, err := os.Stat(word)
+	return err == nil && !filepath.IsAbs(word)
 }
 
 // EachSetting calls f with each named value in a server's command line or URL.
