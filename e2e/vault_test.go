@@ -215,7 +215,7 @@ servers:
 	contains(t, h.read("got"), `"text":"`+value+`","other":"${secret:work/key}"`)
 	lacks(t, c.ok("echo", args), mask)
 	c.result("tools/call", `{"name":"progress","arguments":`+args+`,"_meta":{"progressToken":1}}`)
-	contains(t, c.hear("notifications/progress"), mask)
+	c.hear("notifications/progress", mask)
 	lacks(t, h.run("ledger", "list", "--json"), value)
 
 	writeBack := `{"content":"KEY=` + mask + `"}`
