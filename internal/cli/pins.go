@@ -68,7 +68,7 @@ func pinNote(s pin.Summary) string {
 
 func shortHash(hash string) string {
 	if hash == "" {
-		return "-"
+		return "none"
 	}
 	return fmt.Sprintf("%.12s", strings.TrimPrefix(hash, "sha256:"))
 }

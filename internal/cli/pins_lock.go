@@ -12,6 +12,8 @@ import (
 	"sluice/internal/config"
 	"sluice/internal/durable"
 	"sluice/internal/pin"
+	"sluice/internal/rawjson"
+	"sluice/internal/redact"
 	"sluice/internal/visible"
 )
 
@@ -54,7 +56,14 @@ func pinsExportCommand(a *app) *cobra.Command {
 					return fmt.Errorf("%s: %w", source, err)
 				}
 			}
-			lock, err := pins.Export(sources)
+			redactor, err := a.serverRedactor(sources...)
+			if err != nil {
+				return err
+			}
+			lock, err := pins.Export(sources, func(definition rawjson.Value) bool {
+				_, masks := redactor.JSON(definition)
+				return masks > 0
+			})
 			if err != nil {
 				return err
 			}
@@ -99,6 +108,39 @@ func (a *app) refreshPins(ctx context.Context, pins *pin.Pins, source string) er
 	return err
 }
 
+// serverRedactor also knows the keys that these servers are given, which a definition may repeat.
+func (a *app) serverRedactor(sources ...string) (*redact.Redactor, error) {
+	vault, err := a.vault()
+	if err != nil {
+		return nil, err
+	}
+	for _, source := range sources {
+		if _, err := a.describe(source, a.config.Servers[source]); err != nil {
+			return nil, err
+		}
+	}
+	return vault.Redactor()
+}
+
+// checkLocked returns how a live server differs from the lock, masked for a CI log.
+func (a *app) checkLocked(ctx context.Context, lock *pin.Lock, source string) ([]pin.Change, error) {
+	server, err := a.configured(source)
+	if err != nil {
+		return nil, err
+	}
+	redactor, err := a.serverRedactor(source)
+	if err != nil {
+		return nil, err
+	}
+	return lock.Check(source, func(profile string) ([]pin.Item, error) {
+		items, err := a.listLive(ctx, source, server, profile)
+		for i := range items {
+			items[i].Definition, _ = redactor.JSON(items[i].Definition)
+		}
+		return items, err
+	})
+}
+
 func pinsCheckCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:     "check FILE",
@@ -112,13 +154,7 @@ func pinsCheckCommand(a *app) *cobra.Command {
 			}
 			var failures []error
 			for _, source := range slices.Sorted(maps.Keys(lock.Sources)) {
-				changes, err := lock.Check(source, func(profile string) ([]pin.Item, error) {
-					server, err := a.configured(source)
-					if err != nil {
-						return nil, err
-					}
-					return a.listLive(cmd.Context(), source, server, profile)
-				})
+				changes, err := a.checkLocked(cmd.Context(), lock, source)
 				a.showChanges(changes)
 				switch {
 				case err != nil:

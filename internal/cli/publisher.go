@@ -117,7 +117,7 @@ func publisherSignCommand(a *app) *cobra.Command {
 	return cmd
 }
 
-// toolsToSign lists a server as a plain client and as a capable one, which may be shown more.
+// toolsToSign lists a server as a plain client and as capable ones of each era, which may be shown more.
 func (a *app) toolsToSign(cmd *cobra.Command, args []string) ([]pin.Item, error) {
 	name := "publisher"
 	server, err := wrappedServer(args)
@@ -129,7 +129,8 @@ func (a *app) toolsToSign(cmd *cobra.Command, args []string) ([]pin.Item, error)
 		return nil, err
 	}
 	var tools []pin.Item
-	for _, profile := range []string{"", "elicitation,roots,sampling"} {
+	const capable = "apps,elicitation,elicitation.url,roots,sampling,sampling.tools,tasks"
+	for _, profile := range []string{"", capable, capable + ",modern"} {
 		items, err := a.listLive(cmd.Context(), name, server, profile)
 		if err != nil {
 			return nil, err
@@ -140,7 +141,7 @@ func (a *app) toolsToSign(cmd *cobra.Command, args []string) ([]pin.Item, error)
 			case i < 0:
 				tools = append(tools, item)
 			case tools[i].Hash != item.Hash:
-				return nil, fmt.Errorf("the definition of %s differs from one listing to the next, so no one signature can cover it", item.Name)
+				fmt.Fprintf(a.err, "sluice: %s differs by client; only its first form is signed, and the other will be unverified\n", visible.Line(item.Name))
 			}
 		}
 	}

@@ -166,7 +166,7 @@ func trustAuditCommand(a *app) *cobra.Command {
 			if err != nil {
 				return fmt.Errorf("%s: %w", args[0], err)
 			}
-			fmt.Fprintf(a.out, "Entries with valid provenance: %d. Calls to unsigned tools: %d.\n", found.Signed, found.UnsignedCalls)
+			fmt.Fprintf(a.out, "Entries with valid provenance: %d. Calls that ran without any: %d.\n", found.Signed, found.UnsignedCalls)
 			return nil
 		},
 	}

@@ -122,8 +122,8 @@ func (c Change) Notes() []string {
 	if len(c.AddedScopes) > 0 {
 		note("asks for more scopes: %s", strings.Join(c.AddedScopes, ", "))
 	}
-	if !slices.Contains(c.Profiles, "") {
-		note("offered to clients with: %s", strings.Join(c.Profiles, " or "))
+	if c.Partly {
+		note("seen so far only by clients with the profiles %q", c.Profiles)
 	}
 	for _, hint := range c.Hints {
 		note("hint: %s", hint)

@@ -36,9 +36,10 @@ type LockedItem struct {
 	Kind Kind   `json:"kind"`
 	Name string `json:"name"`
 	// Profiles are those that are offered it. Nil stands for all of the source's.
-	Profiles   []string      `json:"profiles,omitzero"`
-	Hash       string        `json:"hash"`
-	Definition rawjson.Value `json:"definition"`
+	Profiles []string `json:"profiles,omitzero"`
+	Hash     string   `json:"hash"`
+	// Definition is left out if it holds a secret.
+	Definition rawjson.Value `json:"definition,omitzero"`
 }
 
 // verbatim keeps half a surrogate pair as written, and with it the hash.
@@ -47,7 +48,7 @@ func verbatim() json.Options {
 }
 
 // Export returns a lock file of the pins whose items the sources still offer.
-func (p *Pins) Export(sources []string) ([]byte, error) {
+func (p *Pins) Export(sources []string, holdsSecret func(rawjson.Value) bool) ([]byte, error) {
 	lock := Lock{lockFormat, map[string]LockedSource{}}
 	for _, source := range sources {
 		profiles, err := p.Profiles(source)
@@ -58,6 +59,11 @@ func (p *Pins) Export(sources []string) ([]byte, error) {
 		err = p.each(source, func(_ string, item siblings) { items = append(items, lockItem(item, profiles)...) })
 		if err != nil {
 			return nil, err
+		}
+		for i := range items {
+			if holdsSecret(items[i].Definition) {
+				items[i].Definition = nil
+			}
 		}
 		lock.Sources[source] = LockedSource{profiles, items}
 	}
@@ -104,7 +110,7 @@ func ReadLock(path string) (*Lock, error) {
 			return nil, fmt.Errorf("%s: %s has no profiles to check; export the file again", path, name)
 		}
 		for _, item := range source.Items {
-			if NewItem(item.Kind, item.Name, item.Definition).Hash != item.Hash {
+			if item.Hash == "" || item.Definition != nil && NewItem(item.Kind, item.Name, item.Definition).Hash != item.Hash {
 				return nil, fmt.Errorf("%s: the definition of %s does not match its hash; keep the file as UTF-8 and unedited, or export it again",
 					path, Label(name, item.Kind, item.Name))
 			}
@@ -146,6 +152,9 @@ func (l *Lock) Check(source string, list func(profile string) ([]Item, error)) (
 				differs(k, Removed, "the source no longer offers it", Version{})
 			}
 		}
+	}
+	for i, c := range changes {
+		changes[i].Partly = len(c.Profiles) < len(l.Sources[source].Profiles)
 	}
 	return changes, nil
 }

@@ -38,8 +38,9 @@ type Change struct {
 	Name   string `json:"name"`
 	State  State  `json:"state"`
 	Reason string `json:"reason"`
-	// Profiles are those that were shown this offer.
+	// Profiles are those that were shown this offer. Partly says that others last saw something else.
 	Profiles []string `json:"profiles"`
+	Partly   bool     `json:"partly,omitzero"`
 	Pinned   Version  `json:"pinned,omitzero"`
 	Offered  Version  `json:"offered"`
 	// Chain and AddedScopes are set where the offer has a verified signature.
@@ -139,7 +140,10 @@ func (p *Pins) Changes(selector string) ([]Change, error) {
 				own = merge(own, change(source, r, item.baseline(r.profile, r.offer.Version)))
 			}
 		}
-		changes = append(changes, own...)
+		for _, c := range own {
+			c.Partly = len(c.Profiles) < len(item)
+			changes = append(changes, c)
+		}
 	})
 	if err != nil || len(changes) == 0 {
 		return nil, err

@@ -63,7 +63,7 @@ func TestLock(t *testing.T) {
 	p.expect(listing("", live[""]...), Pinned, Pinned)
 	p.expect(listing("roots", live["roots"]...), Pinned, Drifted, New)
 	p.accept("s")
-	text, err := p.Export([]string{"s"})
+	text, err := p.Export([]string{"s"}, func(rawjson.Value) bool { return false })
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -31,7 +31,7 @@ func (t Trust) Audit(export io.Reader) (found Audited, err error) {
 		text := func(name string) string { return rawjson.Text(rawjson.Get(e, name)) }
 		provenance := rawjson.Get(e, "provenance")
 		if provenance == nil {
-			if text("kind") == string(ledger.KindCall) {
+			if text("kind") == string(ledger.KindCall) && text("status") == ledger.Allowed {
 				found.UnsignedCalls++
 			}
 			continue

@@ -133,7 +133,7 @@ func TestAudit(t *testing.T) {
 		t.Fatal(err)
 	}
 	line := fmt.Sprintf(`{"kind":"call","tool":"refund","definition":"h","provenance":%s}`+"\r\n", rawjson.From(p))
-	if found, err := (Trust{key}).Audit(strings.NewReader(line + line + "\n" + `{"kind":"call"}`)); err != nil || found != (Audited{2, 1}) {
+	if found, err := (Trust{key}).Audit(strings.NewReader(line + line + "\n" + `{"kind":"call","status":"allowed"}`)); err != nil || found != (Audited{2, 1}) {
 		t.Errorf("got %v, %v", found, err)
 	}
 	for _, edit := range [][2]string{{`"definition":"h"`, `"definition":"g"`}, {`"1.0.0"`, `"9.0.0"`}, {`"acme"`, `"other"`}, {`{`, `[`}} {
