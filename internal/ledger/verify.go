@@ -199,9 +199,7 @@ func (c *chunkCheck) entry(seq int64, leaf, hashes, detail []byte) error {
 	if c.size == chunkSize && len(hashes) >= len(want) {
 		c.upper, hashes = bytes.Clone(hashes[len(want)-tlog.HashSize:]), hashes[:len(want)]
 	}
-	if err := compareHashes(seq, 0, want, hashes); err != nil {
-		return err
-	}
+	// The arguments are bound to the entry, which tells more exactly than the hashes above it do.
 	if len(detail) == 0 {
 		if rawjson.Get(leaf, "digest") != nil {
 			c.erased[seq%chunkSize/blockSize] |= 1 << (seq % blockSize)
@@ -211,7 +209,7 @@ func (c *chunkCheck) entry(seq int64, leaf, hashes, detail []byte) error {
 			return &BadEntry{seq, "was altered, or its arguments were"}
 		}
 	}
-	return nil
+	return compareHashes(seq, 0, want, hashes)
 }
 
 // compareHashes compares the hashes that an entry completes, from a level up.
@@ -219,13 +217,13 @@ func compareHashes(seq int64, level int, want, stored []byte) error {
 	if bytes.Equal(want, stored) {
 		return nil
 	}
-	for len(want) > tlog.HashSize && bytes.HasPrefix(stored, want[:tlog.HashSize]) {
+	for len(want) > tlog.HashSize && len(want) == len(stored) && bytes.HasPrefix(stored, want[:tlog.HashSize]) {
 		want, stored, level = want[tlog.HashSize:], stored[tlog.HashSize:], level+1
 	}
 	if level == 0 {
-		return &BadEntry{seq, "was altered"}
+		return &BadEntry{seq, "was altered or moved"}
 	}
-	return &BadEntry{seq + 1 - 1<<level, fmt.Sprintf("was altered, or another up to entry %d, or their hashes", seq)}
+	return &BadEntry{seq + 1 - 1<<level, fmt.Sprintf("or another up to entry %d was altered or moved", seq)}
 }
 
 // verifyErasures wants a record of each erasure, or else anyone could hide what a call was given.

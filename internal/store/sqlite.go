@@ -77,11 +77,17 @@ func (*sqlite) begin(migrating bool) (begin, lock string) {
 // send goes around database/sql, whose cost for each statement adds up on the path of every call.
 func (e *sqlite) send(w *writer, batch []statement) error {
 	return w.conn.Raw(func(conn any) error {
+		db := conn.(driver.Conn).Raw()
 		for _, s := range batch {
+			// After an I/O error SQLite has rolled back by itself. Failing here would drop the connection, and
+			// a new one would read the failed commit back from the page cache, though the disk may not have it.
+			if s.query == `ROLLBACK` && db.GetAutocommit() {
+				continue
+			}
 			stmt, _ := w.native[s.query].(*sqlite3.Stmt)
 			if stmt == nil {
 				var err error
-				if stmt, _, err = conn.(driver.Conn).Raw().Prepare(e.query(s.query)); err != nil {
+				if stmt, _, err = db.Prepare(e.query(s.query)); err != nil {
 					return err
 				}
 				w.native[s.query] = stmt
