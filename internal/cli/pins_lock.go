@@ -109,6 +109,7 @@ func (a *app) refreshPins(ctx context.Context, pins *pin.Pins, source string) er
 }
 
 // serverRedactor also knows the keys that these servers are given, which a definition may repeat.
+// It learns their environment as they start, so list them first.
 func (a *app) serverRedactor(sources ...string) (*redact.Redactor, error) {
 	vault, err := a.vault()
 	if err != nil {
@@ -128,16 +129,19 @@ func (a *app) checkLocked(ctx context.Context, lock *pin.Lock, source string) ([
 	if err != nil {
 		return nil, err
 	}
-	redactor, err := a.serverRedactor(source)
-	if err != nil {
-		return nil, err
-	}
 	return lock.Check(source, func(profile string) ([]pin.Item, error) {
 		items, err := a.listLive(ctx, source, server, profile)
+		if err != nil {
+			return nil, err
+		}
+		redactor, err := a.serverRedactor(source)
+		if err != nil {
+			return nil, err
+		}
 		for i := range items {
 			items[i].Definition, _ = redactor.JSON(items[i].Definition)
 		}
-		return items, err
+		return items, nil
 	})
 }
 

@@ -26,7 +26,7 @@ type process struct {
 	cfg  config.Pins
 }
 
-func start(t *testing.T) *process { return (&process{T: t, home: home.At(t.TempDir())}).another() }
+func start(t *testing.T) *process { return (&process{T: t, home: sluicetest.NewHome(t)}).another() }
 
 func (p *process) another() *process {
 	state := sluicetest.Reopen(p.T, p.home)

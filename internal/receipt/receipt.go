@@ -93,7 +93,7 @@ func Verify(receipt []byte, key string, maxAge time.Duration) (*Verified, error)
 	var f file
 	var s Statement
 	if rawjson.Check(receipt) != nil || json.Unmarshal(receipt, &f, json.RejectUnknownMembers(true)) != nil ||
-		f.Format != format || json.Unmarshal(f.Statement, &s) != nil {
+		f.Format != format || json.Unmarshal(rawjson.Canonical(f.Statement), &s) != nil {
 		return nil, errors.New("that is not a whole receipt from `sluice attest`")
 	}
 	var proven [3]*ledger.Proven
