@@ -50,6 +50,8 @@ type Node struct {
 	Signers   []string `yaml:"signers"`
 	Plaintext bool     `yaml:"plaintext"`
 	Keep      Duration `yaml:"keep"`
+	// MaxResult is 0 when not given, which leaves it to the kind of relay.
+	MaxResult Size `yaml:"max_result"`
 }
 
 func (n *Node) defaults() { n.Keep = Duration(7 * 24 * time.Hour) }
@@ -63,6 +65,9 @@ func (n *Node) check() error {
 	}
 	if n.Keep.D() < time.Hour {
 		return errors.New("node.keep must be at least 1h: the kept events are what stops a replay")
+	}
+	if n.MaxResult > 1<<20 {
+		return errors.New("node.max_result must be at most 1MiB")
 	}
 	for _, signer := range n.Signers {
 		if !strings.Contains(signer, "${") && (!strings.HasPrefix(signer, "bunker://") || strings.Contains(signer, "secret=")) {
@@ -107,6 +112,18 @@ func (k *NostrKey) check() error {
 		return errors.New("a secret key does not belong in this file; store it with `sluice secret set`, and write ${secret:VAULT/KEY}")
 	}
 	return nil
+}
+
+// Open returns the key that k refers to or, if k is empty, the one made from seed.
+func (k NostrKey) Open(seed []byte, expand func(string) (string, error)) (*nostr.Key, error) {
+	if k == "" {
+		return nostr.NewKey(seed)
+	}
+	text, err := expand(string(k))
+	if err != nil {
+		return nil, err
+	}
+	return nostr.ParseKey(text)
 }
 
 // Relay is a Nostr relay's URL.

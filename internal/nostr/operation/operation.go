@@ -36,6 +36,9 @@ const (
 // Window is how far from the node's clock a request may be dated.
 const Window = 10 * time.Minute
 
+// MaxContent is the most bytes of content in an event that a node takes.
+const MaxContent = 100_000
+
 // Refusal codes, in the order of the checks. Some are followed by a colon and a detail.
 const (
 	UnauthorizedActor = "unauthorized_actor"

@@ -13,12 +13,10 @@ import (
 	"github.com/coder/websocket"
 
 	"sluice/internal/nostr"
+	"sluice/internal/nostr/operation"
 	"sluice/internal/rawjson"
 	"sluice/internal/web"
 )
-
-// MaxContent is the most bytes of content in an event that a client sends.
-const MaxContent = 100_000
 
 const (
 	maxMessage       = 512 << 10
@@ -67,7 +65,7 @@ func (r *Relay) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		fmt.Fprintf(w, `{"name":"Sluice node","description":"Signed operations","software":"sluice","pubkey":"%s","self":"%[1]s",`+
 			`"supported_nips":[1,11,42],"limitation":{"max_message_length":%d,"max_content_length":%d,"max_event_tags":%d,`+
 			`"max_subscriptions":%d,"max_filters":%d,"max_limit":%d,"max_subid_length":64,"restricted_writes":true}}`,
-			r.self, maxMessage, MaxContent, maxTags, maxSubscriptions, maxFilters, maxLimit)
+			r.self, maxMessage, operation.MaxContent, maxTags, maxSubscriptions, maxFilters, maxLimit)
 		return
 	}
 	s := newSession(req, r)
@@ -115,8 +113,8 @@ func (r *Relay) visible(keys []string) func(Record) bool {
 
 // Check reports why a client's event is too large, or not what its author signed.
 func Check(e *nostr.Event) error {
-	if len(e.Content) > MaxContent {
-		return nostr.Rejection(fmt.Sprintf("invalid: the content is over %d bytes", MaxContent))
+	if len(e.Content) > operation.MaxContent {
+		return nostr.Rejection(fmt.Sprintf("invalid: the content is over %d bytes", operation.MaxContent))
 	}
 	if len(e.Tags) > maxTags || len(rawjson.From(e.Tags)) > maxTagBytes {
 		return nostr.Rejection("invalid: the tags are too many or too long")

@@ -29,3 +29,6 @@ CREATE TABLE nostr_rights (
 -- NIP-98 events that have been used.
 CREATE TABLE nostr_seen (id TEXT PRIMARY KEY, created BIGINT NOT NULL);
 CREATE INDEX nostr_seen_created ON nostr_seen (created);
+
+-- The catalogue that each node last gave the ops source, for when its relay is down.
+CREATE TABLE nostr_catalogues (server TEXT PRIMARY KEY, catalogue BLOB NOT NULL);
