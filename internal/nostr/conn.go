@@ -249,3 +249,28 @@ func (c *Conn) Query(ctx context.Context, filters ...Filter) ([]*Event, error) {
 	defer mu.Unlock()
 	return slices.Clone(events), nil
 }
+
+// QueryAll is Query, a page after another. It gives up on a relay that has more than anyone would replay.
+func (c *Conn) QueryAll(ctx context.Context, f Filter) (all []*Event, err error) {
+	const mostPages = 100
+	f.Limit = new(500)
+	seen := map[string]bool{}
+	for range mostPages {
+		page, err := c.Query(ctx, f)
+		if err != nil || len(page) == 0 {
+			return all, err
+		}
+		oldest, before := page[0].CreatedAt, len(all)
+		for _, e := range page {
+			if oldest = min(oldest, e.CreatedAt); !seen[e.ID+e.Sig] {
+				seen[e.ID+e.Sig], all = true, append(all, e)
+			}
+		}
+		// The next page starts in the same second, unless that gave nothing new.
+		if len(all) == before {
+			oldest--
+		}
+		f.Until = &oldest
+	}
+	return all, nil
+}

@@ -96,11 +96,19 @@ func (s *Store) Remove(tx *store.Tx, id string) error {
 	return tx.Exec(`DELETE FROM nostr_events WHERE id = $1`, id)
 }
 
+// Keep moves the time at which an event may be erased.
+func (s *Store) Keep(tx *store.Tx, id string, expires int64) error {
+	return tx.Exec(`UPDATE nostr_events SET expires = $1 WHERE id = $2`, expires, id)
+}
+
 // Prune erases what has expired, except the events of open operations. It
 // works in short transactions, so that calls go on meanwhile.
 func (s *Store) Prune(now time.Time) error {
 	for {
-		ids, err := store.All(s.db, func(row store.Row) (id string, err error) { return id, row.Scan(&id) },
+		ids, err := store.All(s.db, func(row store.Row) (id string, err error) {
+			err = row.Scan(&id)
+			return id, err
+		},
 			`SELECT id FROM nostr_events WHERE expires BETWEEN 1 AND $1
 			AND id NOT IN (SELECT id FROM nostr_open) AND ref NOT IN (SELECT id FROM nostr_open) LIMIT 1000`, now.Unix())
 		if err != nil || len(ids) == 0 {

@@ -1,0 +1,292 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"sluice/internal/config"
+	"sluice/internal/gate"
+	"sluice/internal/ledger"
+	"sluice/internal/mcp"
+	"sluice/internal/nostr"
+	"sluice/internal/nostr/operation"
+	"sluice/internal/nostr/relay"
+	"sluice/internal/policy"
+	"sluice/internal/rawjson"
+	"sluice/internal/store"
+)
+
+// maxBusy is how many operations may be running at once. Parked ones do not count.
+const maxBusy = 1024
+
+// refusal is one of the protocol's codes for an operation that does not run.
+type refusal string
+
+func (r refusal) Error() string { return string(r) }
+
+var (
+	errParked  = errors.New("the operation waits for approval")
+	errClaimed = errors.New("another node process has this operation")
+)
+
+// run takes an operation from wherever it stands to its ending, or to the node's shutdown.
+func (n *Node) run(j *job) {
+	if j.started {
+		n.finish(j, &operation.Outcome{Status: ledger.UnknownOutcome,
+			Error: "The node stopped while this ran, so it may or may not have taken effect. It will not be run again."})
+		return
+	}
+	if j.recovered {
+		if held, err := n.desk.Get(j.request.ID); err == nil {
+			j.parked, j.approvers = true, held.Approvers
+		}
+	}
+	for !j.parked || n.await(j) {
+		outcome, err := n.attempt(j)
+		code, refused := errors.AsType[refusal](err)
+		switch {
+		case errors.Is(err, errParked):
+			j.parked = true
+			continue
+		case errors.Is(err, errClaimed), err != nil && !j.started && n.running.Err() != nil:
+		case refused:
+			n.refuse(j, string(code))
+		case err != nil:
+			n.refuse(j, operation.PolicyDenied+":"+err.Error())
+		default:
+			n.finish(j, outcome)
+		}
+		return
+	}
+}
+
+// check makes the protocol's checks in its order. It returns no tool for a request for the catalogue.
+func (n *Node) check(j *job) (*offer, *policy.Tool, error) {
+	actor, signer, settings := operation.Actor(j.request), j.request.PubKey, n.settings()
+	if actor != signer && !n.ReadsAll(signer) && !slices.Contains(settings.Brokers, config.NostrID(signer)) {
+		return nil, nil, refusal(operation.UnauthorizedActor)
+	}
+	rights, err := n.rights.Now(settings)
+	if err != nil {
+		return nil, nil, err
+	}
+	o, err := n.menu.offer(n.running)
+	if err != nil {
+		return nil, nil, err
+	}
+	tool, listing := o.tools[j.call.Tool], j.call.Tool == operation.CatalogueTool
+	switch {
+	case tool == nil && !listing:
+		err = refusal(operation.UnknownTool + ":" + j.call.Tool)
+	case j.call.Digest != o.Digest && !listing && !j.parked: // an approval is bound to its own tool's definition
+		err = refusal(operation.DigestMismatch)
+	case listing && !n.known(rights, actor) || !listing && !rights.Holds(actor, scope(tool), time.Now()):
+		err = refusal(operation.Unauthorized)
+	case j.call.Args.Kind() != '{':
+		err = refusal(operation.InvalidArgs + ":args must be an object")
+	case n.exposed && !settings.Plaintext && !operation.Encrypted(j.request):
+		err = errors.New("this relay is not on loopback, so requests must be encrypted unless node.plaintext is set")
+	case j.recovered && !j.parked && !j.request.Within(operation.Window, time.Now()):
+		err = errors.New("the node was down for too long to still run this")
+	}
+	return o, tool, err
+}
+
+// attempt puts the operation to the gate. An error means that it did not start.
+func (n *Node) attempt(j *job) (*operation.Outcome, error) {
+	defer n.busy.Add(-1)
+	if n.busy.Add(1) > maxBusy && !j.parked {
+		return nil, fmt.Errorf("the node is running %d operations already", maxBusy)
+	}
+	o, tool, err := n.check(j)
+	if err != nil {
+		n.state.Ledger.Later(&ledger.Record{Entry: ledger.Entry{
+			Kind: ledger.KindCall, Caller: nostr.Npub(j.request.PubKey), Source: "node", Tool: j.call.Tool, Status: ledger.Denied,
+			Data: rawjson.From(map[string]string{"operation": j.request.ID, "reason": err.Error()}),
+		}})
+		return nil, err
+	}
+	if tool == nil {
+		outcome := &operation.Outcome{OK: true, Result: mcp.Empty, Digest: o.Digest}
+		if j.call.Digest != o.Digest {
+			outcome.Result = rawjson.From(o.Catalogue)
+		}
+		return n.bound(outcome, true), nil
+	}
+
+	call, err := n.newCall(j, tool)
+	if err != nil {
+		return nil, err
+	}
+	reports := &reporter{node: n, job: j}
+	defer reports.stop()
+	started := n.step(j, operation.Started, nil)
+	call.Claim = func(tx *store.Tx) error { return n.claim(tx, j, tool, started) }
+	call.Started = func() {
+		j.started = true
+		j.settle()
+		n.publish(started)
+		reports.start()
+	}
+	call.Progress = reports.report
+	result, err := n.gate.Call(n.running, call)
+	if !j.started {
+		return nil, notStarted(err)
+	}
+	outcome := outcomeOf(result, err)
+	outcome.Digest = j.call.Digest
+	return n.bound(outcome, tool.ReadOnly), nil
+}
+
+func (n *Node) newCall(j *job, tool *policy.Tool) (*gate.Call, error) {
+	rights, err := n.rights.Now(n.settings())
+	if err != nil {
+		return nil, err
+	}
+	actor := operation.Actor(j.request)
+	caller := &policy.Caller{Name: nostr.Npub(actor), Front: "nostr", Key: actor}
+	if grant := rights.Grants[actor]; grant != nil {
+		caller.Name = cmp.Or(grant.Name, caller.Name)
+	}
+	// Each actor is a connection of its own, so that none sees what a server keeps for another.
+	n.mu.Lock()
+	if n.peers[actor] == nil {
+		n.peers[actor] = make(chan struct{})
+	}
+	peer := &gate.Peer{Caller: caller, Done: n.peers[actor]}
+	n.mu.Unlock()
+
+	call := gate.ToolCall(peer, tool.Source.Name, tool.Name, j.call.Args)
+	j.approvers = n.approvers()
+	call.Operation, call.NoWait, call.Approvers = j.request.ID, true, j.approvers
+	if !tool.ReadOnly {
+		call.Ask = "a change that comes over Nostr always waits for an admin"
+	}
+	return call, nil
+}
+
+// claim runs in the transaction that records the call, so a grant revoked a moment ago still stops it.
+func (n *Node) claim(tx *store.Tx, j *job, tool *policy.Tool, started relay.Record) error {
+	rights, err := n.rights.Now(n.settings())
+	if err != nil {
+		return err
+	} else if !rights.Holds(operation.Actor(j.request), scope(tool), time.Now()) {
+		return refusal(operation.Unauthorized)
+	}
+	claimed, err := tx.Count(`UPDATE nostr_open SET started = 1 WHERE id = $1 AND started = 0`, j.request.ID)
+	if err != nil || claimed == 0 {
+		return cmp.Or(err, errClaimed)
+	}
+	return n.add(tx, started)
+}
+
+// notStarted puts the gate's reason for not running a call in the protocol's terms.
+func notStarted(err error) error {
+	r, ok := errors.AsType[*gate.Refusal](err)
+	switch {
+	case !ok:
+		return cmp.Or(err, errors.New("the gate did not run the call"))
+	case r.Status == ledger.ApprovalRequired:
+		return errParked
+	case r.Rule == gate.RuleSchema:
+		return refusal(operation.InvalidArgs + ":" + r.Message)
+	}
+	return err
+}
+
+func outcomeOf(result rawjson.Value, err error) *operation.Outcome {
+	if r, ok := errors.AsType[*gate.Refusal](err); ok && r.Status == ledger.UnknownOutcome || errors.Is(err, context.Canceled) {
+		return &operation.Outcome{Error: err.Error(), Status: ledger.UnknownOutcome}
+	} else if err != nil {
+		return &operation.Outcome{Error: err.Error()}
+	}
+	structured := rawjson.Get(result, "structuredContent")
+	switch {
+	case mcp.Failed(result) && structured.Kind() == '{':
+		return &operation.Outcome{Error: "the tool reported an error", Result: structured}
+	case mcp.Failed(result):
+		return &operation.Outcome{Error: cmp.Or(mcp.ResultText(result), "the tool reported an error")}
+	case structured.Kind() == '{':
+		return &operation.Outcome{OK: true, Result: structured}
+	}
+	return &operation.Outcome{OK: true, Result: rawjson.Delete(result, "_meta", "isError", "resultType")}
+}
+
+// bound leaves out a result that no relay would carry. A change that was made still reads as made.
+func (n *Node) bound(o *operation.Outcome, read bool) *operation.Outcome {
+	limit := cmp.Or(n.settings().MaxResult, 1<<20)
+	if n.outside != nil {
+		limit = cmp.Or(n.settings().MaxResult, 60<<10)
+	}
+	size := len(o.Result) + len(o.Error)
+	if size <= int(limit) {
+		return o
+	}
+	return omit(o, read, fmt.Sprintf("The operation ran, but its result of %d bytes is over the limit of %s (node.max_result).", size, limit))
+}
+
+func omit(o *operation.Outcome, read bool, why string) *operation.Outcome {
+	if o.OK && !read {
+		return &operation.Outcome{OK: true, Result: rawjson.Set(nil, rawjson.Quote(why), "omitted"), Digest: o.Digest}
+	}
+	return &operation.Outcome{Error: why, Digest: o.Digest}
+}
+
+func (n *Node) refuse(j *job, reason string) {
+	if j.parked {
+		n.withdraw(j, reason)
+	}
+	outcome := &operation.Outcome{Reason: fmt.Sprintf("%.4000s", reason)}
+	if o := n.menu.latest.Load(); o != nil {
+		outcome.Digest = o.Digest
+	}
+	n.finish(j, outcome)
+}
+
+func (n *Node) finish(j *job, outcome *operation.Outcome) {
+	outcome.Digest = cmp.Or(outcome.Digest, j.call.Digest)
+	n.end(j, n.step(j, operation.Result, rawjson.From(outcome)))
+}
+
+// end stores an operation's one ending. It keeps trying, since a result cannot be had again.
+func (n *Node) end(j *job, ending relay.Record) {
+	for {
+		err := n.events.Write(func(tx *store.Tx) error {
+			// Only the process that started an operation, or found it cut short, may say how it ended.
+			closed, err := tx.Count(`DELETE FROM nostr_open WHERE id = $1 AND started = $2`, j.request.ID, flag(j.started))
+			if err != nil || closed == 0 {
+				return cmp.Or(err, errClaimed)
+			}
+			if j.parked {
+				if err := n.events.Keep(tx, j.request.ID, ending.Expires); err != nil {
+					return err
+				}
+			}
+			return n.add(tx, ending)
+		})
+		if err == nil {
+			n.publish(ending)
+		}
+		if err == nil || errors.Is(err, errClaimed) {
+			return
+		}
+		slog.Error("an operation's ending cannot be stored", "operation", j.request.ID, "error", err)
+		select {
+		case <-time.After(time.Second):
+		case <-n.running.Done():
+			return
+		}
+	}
+}
+
+func flag(set bool) int {
+	if set {
+		return 1
+	}
+	return 0
+}
