@@ -25,7 +25,7 @@ type approverKey string
 func parseApprover(text string) (approval.Key, error) {
 	text = strings.TrimSpace(text)
 	bare, prefixed := strings.CutPrefix(text, keyPrefix)
-	if !prefixed && !strings.HasPrefix(text, "npub1") && !strings.HasPrefix(text, "nsec1") {
+	if !prefixed && !nostr.IsID(text) && !strings.HasPrefix(text, "npub1") && !strings.HasPrefix(text, "nsec1") {
 		return nil, approval.ErrOtherKind
 	}
 	key, err := nostr.ParsePublic(bare)
@@ -52,7 +52,7 @@ func (k approverKey) Verify(s *approval.Statement, signature string) error {
 }
 
 func namesOperation(s *approval.Statement) bool {
-	return nostr.IsID(s.ID) && s.Standing == nil && s.Subject == nil
+	return (s.What == approval.Approve || s.What == approval.Deny) && nostr.IsID(s.ID) && s.Standing == nil && s.Subject == nil
 }
 
 func statementDigest(s *approval.Statement) string {

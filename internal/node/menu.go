@@ -2,21 +2,25 @@ package node
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 	"sync/atomic"
 
+	"sluice/internal/config"
 	"sluice/internal/gate"
 	"sluice/internal/nostr/operation"
 	"sluice/internal/policy"
 	"sluice/internal/rawjson"
+	"sluice/internal/secret"
 )
 
 // Menu turns the gate's tools into a catalogue.
 type Menu struct {
 	gate   *gate.Gate
+	vault  *secret.Vault
 	self   string
-	peer   *gate.Peer
+	done   chan struct{}
 	latest atomic.Pointer[offer]
 }
 
@@ -28,8 +32,8 @@ type offer struct {
 }
 
 // NewMenu returns the Menu of the node whose key is self.
-func NewMenu(g *gate.Gate, self string) *Menu {
-	return &Menu{gate: g, self: self, peer: &gate.Peer{Done: make(chan struct{})}}
+func NewMenu(g *gate.Gate, vault *secret.Vault, self string) *Menu {
+	return &Menu{gate: g, vault: vault, self: self, done: make(chan struct{})}
 }
 
 // Catalogue returns what the node offers now.
@@ -42,18 +46,26 @@ func (m *Menu) Catalogue(ctx context.Context) (*operation.Catalogue, error) {
 }
 
 func (m *Menu) offer(ctx context.Context) (*offer, error) {
-	tools, err := m.gate.Tools(ctx, m.peer)
+	// Another node's operations are not passed on: that would lend out this machine's grants there.
+	sources := slices.DeleteFunc(slices.Clone(config.Builtins), func(name string) bool { return name == "ops" })
+	sources = slices.AppendSeq(sources, maps.Keys(m.gate.Config().Servers))
+	tools, err := m.gate.Tools(ctx, &gate.Peer{Sources: sources, Done: m.done})
 	if err != nil {
 		return nil, err
 	}
 	if o := m.latest.Load(); o != nil && slices.Equal(o.from, tools) {
 		return o, nil
 	}
+	redactor, err := m.vault.Redactor()
+	if err != nil {
+		return nil, err
+	}
 	o := &offer{from: tools, tools: map[string]*policy.Tool{}}
 	var entries []operation.Entry
 	for _, tool := range tools {
+		definition, _ := redactor.JSON(tool.Definition)
 		// Of a.b's c and a's b.c, the first keeps the name, and its scope goes with it.
-		if entry := describe(tool); o.tools[entry.Name] == nil && entry.Name != operation.CatalogueTool {
+		if entry := describe(tool, definition); o.tools[entry.Name] == nil && entry.Name != operation.CatalogueTool {
 			o.tools[entry.Name], entries = tool, append(entries, entry)
 		}
 	}
@@ -69,17 +81,17 @@ func scope(tool *policy.Tool) string {
 	return tool.Source.Name + ".write"
 }
 
-func describe(tool *policy.Tool) operation.Entry {
+func describe(tool *policy.Tool, definition rawjson.Value) operation.Entry {
 	schema := func(name string) rawjson.Value {
-		if s := rawjson.Get(tool.Definition, name); s.Kind() == '{' {
+		if s := rawjson.Get(definition, name); s.Kind() == '{' {
 			return s
 		}
 		return rawjson.Value(`{"type":"object"}`)
 	}
-	hint := func(name string) string { return string(rawjson.Get(tool.Definition, "annotations", name)) }
+	hint := func(name string) string { return string(rawjson.Get(definition, "annotations", name)) }
 	e := operation.Entry{
 		Name: tool.Source.Name + "." + tool.Name, Contract: 1, Scopes: []string{scope(tool)},
-		Description: strings.Join(strings.Fields(rawjson.Text(rawjson.Get(tool.Definition, "description"))), " "),
+		Description: strings.Join(strings.Fields(rawjson.Text(rawjson.Get(definition, "description"))), " "),
 		Input:       schema("inputSchema"), Output: schema("outputSchema"),
 		Verification: rawjson.Value("null"), Sensitivity: rawjson.Value(`{"input":[],"result":[],"untrusted_result":[]}`),
 		Effect: "local_change", Risk: "medium", Reversibility: "partial", StateImpact: "application_data",

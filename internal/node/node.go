@@ -24,6 +24,7 @@ import (
 	"sluice/internal/nostr"
 	"sluice/internal/nostr/operation"
 	"sluice/internal/nostr/relay"
+	"sluice/internal/secret"
 	"sluice/internal/store"
 	"sluice/internal/web"
 )
@@ -59,10 +60,10 @@ type Node struct {
 }
 
 // New returns a node that signs with key, and asks signers to approve what it parks.
-func New(g *gate.Gate, desk *approval.Desk, state *home.State, key *nostr.Key, signers []*nostr.Bunker) *Node {
+func New(g *gate.Gate, state *home.State, vault *secret.Vault, key *nostr.Key, signers []*nostr.Bunker) *Node {
 	return &Node{
-		gate: g, desk: desk, state: state, key: key, signers: signers,
-		events: relay.Open(state.Store, state.Keys), rights: OpenRights(state, key.Public()), menu: NewMenu(g, key.Public()),
+		gate: g, desk: approval.Open(state.Store, state.Ledger, state.Keys), state: state, key: key, signers: signers,
+		events: relay.Open(state.Store, state.Keys), rights: OpenRights(state, key.Public()), menu: NewMenu(g, vault, key.Public()),
 		stranger: web.NewLimiter(60, time.Minute), strangers: web.NewLimiter(600, time.Minute),
 		open: map[string]*job{}, peers: map[string]chan struct{}{},
 	}

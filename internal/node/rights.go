@@ -90,8 +90,8 @@ func scanRight(row store.Row, byAdmin *bool) (*operation.Right, error) {
 }
 
 // Grant replaces a key's scopes, in the name of the node's own key. authorize gives the person's proof.
-func (r *Rights) Grant(key *nostr.Key, settings *config.Node, subject, name string, scopes []string, by string, authorize Authorize) error {
-	rights, err := r.Now(settings)
+func (r *Rights) Grant(key *nostr.Key, subject, name string, scopes []string, by string, authorize Authorize) error {
+	rights, err := r.cache.Get()
 	if err != nil {
 		return err
 	}

@@ -158,7 +158,8 @@ func (n *Node) newCall(j *job, tool *policy.Tool) (*gate.Call, error) {
 	if n.peers[actor] == nil {
 		n.peers[actor] = make(chan struct{})
 	}
-	peer := &gate.Peer{Caller: caller, Done: n.peers[actor]}
+	// Its scope covers this one source, so a script reaches no other.
+	peer := &gate.Peer{Caller: caller, Sources: []string{tool.Source.Name}, Done: n.peers[actor]}
 	n.mu.Unlock()
 
 	call := gate.ToolCall(peer, tool.Source.Name, tool.Name, j.call.Args)
@@ -193,7 +194,7 @@ func notStarted(err error) error {
 		return cmp.Or(err, errors.New("the gate did not run the call"))
 	case r.Status == ledger.ApprovalRequired:
 		return errParked
-	case r.Rule == gate.RuleSchema:
+	case r.Rule == policy.RuleArguments:
 		return refusal(operation.InvalidArgs + ":" + r.Message)
 	}
 	return err

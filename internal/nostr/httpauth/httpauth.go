@@ -7,6 +7,7 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -26,8 +27,8 @@ func Offered(header string) bool {
 	return strings.EqualFold(scheme, "Nostr")
 }
 
-// Check returns the key that signed exactly this request.
-func Check(db *store.Store, method, url, header string, body []byte, now time.Time) (string, error) {
+// Check returns the key that signed exactly this request, under one of its URLs.
+func Check(db *store.Store, method string, urls []string, header string, body []byte, now time.Time) (string, error) {
 	_, token, _ := strings.Cut(header, " ")
 	data, err := base64.StdEncoding.Strict().DecodeString(strings.TrimSpace(token))
 	if err != nil || !Offered(header) {
@@ -40,8 +41,8 @@ func Check(db *store.Store, method, url, header string, body []byte, now time.Ti
 		return "", errors.New("the Authorization header must hold an event of kind 27235")
 	case !e.Within(window, now):
 		return "", errors.New("the event is dated more than 60 seconds from now; check the clock")
-	case e.Tag("u") != url:
-		return "", errors.New("the event's u tag must be " + url)
+	case !slices.Contains(urls, e.Tag("u")):
+		return "", errors.New("the event's u tag must be " + urls[0])
 	case !strings.EqualFold(e.Tag("method"), method):
 		return "", errors.New("the event's method tag must be " + method)
 	case len(body) > 0 && e.Tag("payload") != hex.EncodeToString(sum[:]):

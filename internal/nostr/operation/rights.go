@@ -1,6 +1,7 @@
 package operation
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strconv"
@@ -122,14 +123,34 @@ func (r Rights) Direct(key, scope string) bool {
 
 // Holds reports whether key holds a scope, itself or from someone who does.
 func (r Rights) Holds(key, scope string, now time.Time) bool {
-	return r.Direct(key, scope) || slices.ContainsFunc(r.Delegations[key], func(d *Right) bool {
-		return now.Unix() < d.Expiry && slices.Contains(d.Scopes, scope) && r.Direct(d.Event.PubKey, scope)
-	})
+	return r.Direct(key, scope) || slices.ContainsFunc(r.Delegations[key], func(d *Right) bool { return r.passes(d, scope, now) })
 }
 
 // HoldsAny reports whether key holds any scope at all.
 func (r Rights) HoldsAny(key string, now time.Time) bool {
 	return slices.Contains(r.Admins, key) || len(r.Granted(key)) > 0 || slices.ContainsFunc(r.Delegations[key], func(d *Right) bool {
-		return slices.ContainsFunc(d.Scopes, func(scope string) bool { return r.Holds(key, scope, now) })
+		return slices.ContainsFunc(d.Scopes, func(scope string) bool { return r.passes(d, scope, now) })
 	})
+}
+
+// InForce returns the grants and delegations that give anything now, by subject.
+func (r Rights) InForce(now time.Time) (all []*Right) {
+	for key, grant := range r.Grants {
+		if len(r.Granted(key)) > 0 {
+			all = append(all, grant)
+		}
+	}
+	for _, delegations := range r.Delegations {
+		for _, d := range delegations {
+			if slices.ContainsFunc(d.Scopes, func(scope string) bool { return r.passes(d, scope, now) }) {
+				all = append(all, d)
+			}
+		}
+	}
+	slices.SortFunc(all, func(a, b *Right) int { return cmp.Or(cmp.Compare(a.Subject, b.Subject), cmp.Compare(a.Expiry, b.Expiry)) })
+	return all
+}
+
+func (r Rights) passes(d *Right, scope string, now time.Time) bool {
+	return now.Unix() < d.Expiry && slices.Contains(d.Scopes, scope) && r.Direct(d.Event.PubKey, scope)
 }

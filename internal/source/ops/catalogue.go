@@ -46,17 +46,18 @@ type shelf struct {
 type offer struct {
 	catalogue *operation.Catalogue
 	tools     *source.Set
+	listed    *gate.Catalog
 }
 
 // Catalog implements gate.Source. A node that cannot be reached leaves its last catalogue, or only mcp_status.
-func (s *Source) Catalog(ctx context.Context, p *gate.Peer, need gate.Need) (*gate.Catalog, error) {
+func (s *Source) Catalog(ctx context.Context, _ *gate.Peer, need gate.Need) (*gate.Catalog, error) {
 	have := s.shelf.current.Load()
-	if have == nil || have.catalogue.Digest == "" || need == gate.ToList || s.shelf.stale.Load() {
+	if have == nil || need != gate.ToPeek && (have.catalogue.Digest == "" || need == gate.ToList || s.shelf.stale.Load()) {
 		if err := s.refresh(ctx); err != nil {
 			return nil, err
 		}
 	}
-	return s.shelf.current.Load().tools.Catalog(ctx, p, need)
+	return s.shelf.current.Load().listed, nil
 }
 
 func (s *Source) refresh(ctx context.Context) error {
@@ -177,11 +178,14 @@ func (s *Source) newOffer(cat *operation.Catalogue) *offer {
 	tools = append(tools, source.Tool{
 		Name: "mcp_status", Description: "Show which relay and keys this adapter uses, and whom it acts for. It contacts nothing.",
 		Input: `{"type":"object","properties":{},"additionalProperties":false}`, ReadOnly: true, Idempotent: true,
-		Traits: gate.Traits{Consent: policy.Unasked, Labels: []config.Label{}}, Run: s.describe,
+		Traits: gate.Traits{Consent: policy.Unasked}, Run: s.describe,
 	})
 	const instructions = "These tools run on another machine, which decides each call. " +
 		"A change answers approval_required with an operation_id: follow it with op_status, and do not call again."
-	return &offer{cat, source.NewSet(instructions, tools)}
+	o := &offer{catalogue: cat, tools: source.NewSet(instructions, tools)}
+	o.listed, _ = o.tools.Catalog(context.Background(), nil, gate.ToPeek) // a Set's never fails
+	o.listed.Provisional = cat.Digest == ""
+	return o
 }
 
 // objectSchema returns a schema that MCP takes for structured content, or "".

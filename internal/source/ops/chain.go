@@ -3,7 +3,6 @@ package ops
 import (
 	"cmp"
 	"slices"
-	"strconv"
 	"sync"
 
 	"sluice/internal/mcp"
@@ -161,6 +160,5 @@ func (c *chain) latestProgress() rawjson.Value {
 }
 
 func fraction(progress rawjson.Value) float64 {
-	f, _ := strconv.ParseFloat(string(rawjson.Get(progress, "progress")), 64)
-	return min(max(f, 0), 1)
+	return min(max(rawjson.Float(rawjson.Get(progress, "progress")), 0), 1)
 }

@@ -31,7 +31,6 @@ const glance = 2 * time.Second
 // Source implements gate.Source and gate.Operations.
 type Source struct {
 	settings *Settings
-	version  string
 	relay    *nostr.Client
 	shelf    shelf
 
@@ -40,8 +39,8 @@ type Source struct {
 }
 
 // New returns the source. It contacts nothing until it is used.
-func New(s *Settings, db *store.Store, version string) *Source {
-	src := &Source{settings: s, version: version, shelf: shelf{db: db}, chains: map[string]*chain{}}
+func New(s *Settings, db *store.Store) *Source {
+	src := &Source{settings: s, shelf: shelf{db: db}, chains: map[string]*chain{}}
 	src.relay = nostr.NewClient(string(s.Relay), s.Agent, src.subscribe)
 	return src
 }
@@ -54,7 +53,11 @@ func (s *Source) Close() error {
 
 // Call implements gate.Source.
 func (s *Source) Call(ctx context.Context, c *gate.Admitted) (rawjson.Value, error) {
-	return s.shelf.current.Load().tools.Call(ctx, c)
+	offer := s.shelf.current.Load()
+	if !c.CheckedAgainst(offer.listed) {
+		return nil, gate.ErrChanged
+	}
+	return offer.tools.Call(ctx, c)
 }
 
 // actor returns whom p's operations are for, and how that is known.
@@ -247,7 +250,7 @@ func (s *Source) describe(_ context.Context, c *gate.Admitted) (rawjson.Value, e
 		Encrypted   bool    `json:"encrypted"`
 		Problem     *string `json:"catalogue_error,omitzero"`
 	}{
-		Server: "sluice", Version: s.version, Tools: len(offer.catalogue.Operations) + 2, Relay: string(s.settings.Relay),
+		Server: "sluice", Version: mcp.Version(), Tools: len(offer.catalogue.Operations) + 2, Relay: string(s.settings.Relay),
 		Agent: s.settings.Agent.Public(), Verified: s.server() != "", Encrypted: offer.catalogue.Node != "", Problem: s.shelf.problem.Load(),
 	}
 	var actor string
