@@ -96,7 +96,7 @@ func nodeKey(a *app) *cobra.Command {
 				return err
 			}
 			if agent {
-				settings, err := new(opsFlags).settings(a, true)
+				settings, err := new(opsFlags).settings(a, nil, true)
 				if err != nil {
 					return err
 				}

@@ -93,7 +93,7 @@ func (r *remote) send(ctx context.Context, a *app, build func(*ops.Settings, *no
 		}
 		r.Key = config.NostrKey(text)
 	}
-	settings, err := r.settings(a, true)
+	settings, err := r.settings(a, nil, true)
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -69,8 +70,8 @@ func (f *opsFlags) moreHosts(args []string) error {
 	return nil
 }
 
-// settings also honours NostrHost's variables and operator.toml if the source is alone.
-func (f *opsFlags) settings(a *app, alone bool) (*ops.Settings, error) {
+// settings reads cfg, or else sluice.yaml. It also honours NostrHost's variables and operator.toml if the source is alone.
+func (f *opsFlags) settings(a *app, cfg *config.Config, alone bool) (*ops.Settings, error) {
 	state, err := a.open()
 	if err != nil {
 		return nil, err
@@ -78,11 +79,11 @@ func (f *opsFlags) settings(a *app, alone bool) (*ops.Settings, error) {
 	if f.seconds != 0 {
 		f.Timeout = config.Duration(min(max(f.seconds, 1), 1e6) * float64(time.Second))
 	}
-	return ops.Resolve(f.Ops, a.config.Ops, alone, state.Keys, a.expand)
+	return ops.Resolve(f.Ops, cmp.Or(cfg, a.config).Ops, alone, state.Keys, a.expand)
 }
 
-func (f *opsFlags) open(a *app, alone bool) (gate.Source, error) {
-	settings, err := f.settings(a, alone)
+func (f *opsFlags) open(a *app, cfg *config.Config, alone bool) (gate.Source, error) {
+	settings, err := f.settings(a, cfg, alone)
 	if err != nil {
 		return nil, err
 	}
@@ -100,7 +101,7 @@ func (f *opsFlags) serve(a *app) (*httpMode, error) {
 	} else if f.stdio {
 		return nil, usagef("give --stdio or --http, not both")
 	}
-	settings, err := f.settings(a, true)
+	settings, err := f.settings(a, nil, true)
 	if err != nil {
 		return nil, err
 	} else if !settings.Dedicated {
@@ -136,5 +137,5 @@ func (n nip98) Authenticate(c front.Credentials) (*front.Identity, error) {
 	if err != nil {
 		return nil, &front.Challenge{Status: http.StatusUnauthorized, Header: "Nostr", Err: err}
 	}
-	return &front.Identity{Caller: &policy.Caller{Name: nostr.Npub(key), Key: key}, Sources: []string{"ops"}}, nil
+	return &front.Identity{Caller: &policy.Caller{Name: nostr.URI(key), Key: key}, Sources: []string{"ops"}}, nil
 }

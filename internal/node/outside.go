@@ -191,7 +191,8 @@ func (o *outside) send(conn *nostr.Conn, id string) error {
 	if err == nil {
 		err = conn.Publish(context.Background(), record.Event)
 	}
-	if _, rejected := errors.AsType[nostr.Rejection](err); rejected && !errors.Is(err, nostr.Rejection("rate-limited:")) && !errors.Is(err, nostr.Rejection("error:")) {
+	passing := errors.Is(err, nostr.Rejection("rate-limited:")) || errors.Is(err, nostr.Rejection("error:")) && record.Within(time.Minute, time.Now())
+	if _, rejected := errors.AsType[nostr.Rejection](err); rejected && !passing {
 		slog.Warn("an event was not published", "event", id, "kind", record.Kind, "error", err)
 		if err = nil; record.Kind == operation.Result {
 			o.substitute(conn, record.Event)

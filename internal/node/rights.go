@@ -139,7 +139,7 @@ func (r *Rights) take(e *nostr.Event, rights operation.Rights) (relay.Record, er
 	if err != nil {
 		return relay.Record{}, err
 	}
-	return r.save(right, admin, nostr.Npub(e.PubKey), nil)
+	return r.save(right, admin, nostr.URI(e.PubKey), nil)
 }
 
 func (r *Rights) save(right *operation.Right, byAdmin bool, by string, authorize Authorize) (relay.Record, error) {

@@ -106,7 +106,7 @@ func (n *Node) attempt(j *job) (*operation.Outcome, error) {
 	o, tool, err := n.check(j)
 	if err != nil {
 		n.state.Ledger.Later(&ledger.Record{Entry: ledger.Entry{
-			Kind: ledger.KindCall, Caller: nostr.Npub(j.request.PubKey), Source: "node", Tool: j.call.Tool, Status: ledger.Denied,
+			Kind: ledger.KindCall, Caller: nostr.URI(j.request.PubKey), Source: "node", Tool: j.call.Tool, Status: ledger.Denied,
 			Data: rawjson.From(map[string]string{"operation": j.request.ID, "reason": err.Error()}),
 		}})
 		return nil, err
@@ -149,7 +149,7 @@ func (n *Node) newCall(j *job, tool *policy.Tool) (*gate.Call, error) {
 		return nil, err
 	}
 	actor := operation.Actor(j.request)
-	caller := &policy.Caller{Name: nostr.Npub(actor), Front: "nostr", Key: actor}
+	caller := &policy.Caller{Name: nostr.URI(actor), Front: "nostr", Key: actor}
 	if grant := rights.Grants[actor]; grant != nil {
 		caller.Name = cmp.Or(grant.Name, caller.Name)
 	}

@@ -115,7 +115,7 @@ type Filter struct {
 	Until   *int64   `json:"until,omitzero"`
 	Limit   *int     `json:"limit,omitzero"`
 	// Tags is keyed by # and the tag's name.
-	Tags map[string][]string `json:",inline"`
+	Tags map[string][]string `json:",embed"`
 }
 
 // Matches reports whether f selects e.

@@ -93,6 +93,9 @@ func Npub(public string) string {
 	return npub
 }
 
+// URI returns a public key as a caller's name, which no token can have.
+func URI(public string) string { return "nostr:" + Npub(public) }
+
 // IsID reports whether s has the form of an event id or a public key.
 func IsID(s string) bool { return len(s) == 64 && isHex(s) }
 

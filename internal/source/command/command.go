@@ -18,8 +18,8 @@ import (
 	"sluice/internal/config"
 	"sluice/internal/gate"
 	"sluice/internal/home"
-	"sluice/internal/ledger"
 	"sluice/internal/mcp"
+	"sluice/internal/policy"
 	"sluice/internal/rawjson"
 	"sluice/internal/sandbox"
 	"sluice/internal/source"
@@ -31,17 +31,25 @@ const maxRunning = 32
 const outputSchema = `{"type":"object","properties":{"exit_code":{"type":"integer"},"stdout":{"type":"string"},"stderr":{"type":"string"},` +
 	`"truncated":{"type":"boolean"}},"required":["exit_code","stdout","stderr"]}`
 
+// Options describe a server that has operations.
+type Options struct {
+	Name   string
+	Server *config.Server
+	// Home and Hide are hidden from the commands.
+	Home   home.Home
+	Hide   []string
+	Outlet *gate.Outlet
+}
+
 // runner holds what a source's operations share.
 type runner struct {
-	server  *config.Server
-	home    home.Home
-	expand  func(string) (string, error)
+	Options
 	running chan struct{}
 }
 
-// New returns the source for a server that has operations. expand fills in the references in its env.
-func New(server *config.Server, h home.Home, expand func(string) (string, error)) (gate.Source, error) {
-	r := &runner{server, h, expand, make(chan struct{}, maxRunning)}
+// New returns the source.
+func New(o Options) (gate.Source, error) {
+	r, server := &runner{o, make(chan struct{}, maxRunning)}, o.Server
 	var tools []source.Tool
 	for _, name := range slices.Sorted(maps.Keys(server.Operations)) {
 		op := server.Operations[name]
@@ -83,14 +91,14 @@ func (r *runner) tool(name string, op *config.Operation) (source.Tool, error) {
 		return gate.Review{Detail: rawjson.Set(nil, rawjson.From(argv), "argv")}, err
 	}
 	tool.Run = func(ctx context.Context, c *gate.Admitted) (rawjson.Value, error) {
+		if !bytes.Equal(c.Args(), c.ArgsAsWritten()) {
+			return nil, errors.New("a secret in an argument would show in the process list; pass it in the server's env")
+		}
 		argv, err := t.fill(c.Args())
 		if err != nil {
 			return nil, err
 		}
-		if !bytes.Equal(rawjson.From(argv), rawjson.Get(c.Detail(), "argv")) {
-			return nil, errors.New("a secret in an argument would show in the process list; pass it in the server's env")
-		}
-		return r.run(ctx, op, argv)
+		return r.run(ctx, c.Peer().Caller, op, argv)
 	}
 	return tool, nil
 }
@@ -119,18 +127,24 @@ type result struct {
 
 var errFull = errors.New("the output is over its limit")
 
-func (r *runner) run(ctx context.Context, op *config.Operation, argv []string) (rawjson.Value, error) {
+func (r *runner) run(ctx context.Context, caller *policy.Caller, op *config.Operation, argv []string) (rawjson.Value, error) {
 	select {
 	case r.running <- struct{}{}:
 		defer func() { <-r.running }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	env, err := sandbox.Environment(r.server, r.expand)
+	env, err := sandbox.Environment(r.Server, func(text string) (string, error) {
+		return config.Expand(text, func(ref string) (string, error) { return r.Outlet.Secret(caller, ref) })
+	})
 	if err != nil {
 		return nil, err
 	}
-	dir, err := config.Expand(r.server.Cwd, nil)
+	for _, variable := range env {
+		name, value, _ := strings.Cut(variable, "=")
+		r.Outlet.Watch(name, value)
+	}
+	dir, err := config.Expand(r.Server.Cwd, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -144,7 +158,10 @@ func (r *runner) run(ctx context.Context, op *config.Operation, argv []string) (
 		full = func() { stop(errFull) }
 	}
 	stdout, stderr := &output{room: int(op.MaxOutput), full: full}, &output{room: int(op.MaxOutput), full: func() {}}
-	p, err := sandbox.Start(sandbox.Spec{Argv: argv, Env: env, Dir: config.ExpandHome(dir), Stderr: stderr, Home: r.home, Narrow: r.server.Sandbox})
+	p, err := sandbox.Start(sandbox.Spec{
+		Name: r.Name, Argv: argv, Env: env, Dir: config.ExpandHome(dir), Stderr: stderr, Cancel: ctx.Done(),
+		Home: r.Home, Hide: r.Hide, Narrow: r.Server.Sandbox, Refused: r.Outlet.Blocked,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -165,8 +182,7 @@ func (r *runner) run(ctx context.Context, op *config.Operation, argv []string) (
 		res.ExitCode = -1
 		return mcp.JSONResult(rawjson.From(res)), nil
 	case killed && err != nil && op.Effect != "read":
-		return nil, &gate.Refusal{Status: ledger.UnknownOutcome, Message: fmt.Sprintf(
-			"The command was stopped, because %v. It may have made part of its change; check before running it again.", cause)}
+		return nil, &gate.Lost{Err: fmt.Errorf("the command was stopped, because %w", cause)}
 	case killed && err != nil:
 		return nil, fmt.Errorf("the command was stopped, because %w; its output so far:\n%s%s", cause, res.Stdout, res.Stderr)
 	case errors.As(err, &exit):
