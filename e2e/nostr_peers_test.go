@@ -53,6 +53,7 @@ func TestOperationsThroughAForeignRelay(t *testing.T) {
 	url, relay := foreignRelay(t, "")
 	node := newStation(t, url, "")
 	laptop := node.laptop("box.read,box.write")
+	laptop.env = append(laptop.env, "NOSTRHOST_ADMIN_PUBKEYS="+node.admin.Public())
 	c := laptop.connect("mcp", "ops")
 	contains(t, c.ok("box.say", wordArgs("confidential")), "confidential")
 	id := park(c, "box.note", wordArgs("confidential"))
@@ -103,7 +104,7 @@ func TestNostrToolsAsClientAndSigner(t *testing.T) {
 	node.fail("node", "grant", client.Public(), "--scopes", "box.write")
 	node.env = append(node.env, "SLUICE_APPROVER_KEY=${secret:node/phone}")
 	node.run("node", "grant", client.Public(), "--scopes", "box.write")
-	node.run("approvals", "verify")
+	node.verifyApprovals()
 }
 
 func TestNIP98(t *testing.T) {
@@ -126,6 +127,7 @@ func TestNIP98(t *testing.T) {
 	url := start(t, h.command("mcp", "ops", "--http", port, "--http-allowed-hosts", "a.example", "b.example")).await(t, `serving MCP at (\S+)`)
 	contains(t, post(bob, url, "box.say", wordArgs("hi")), "unauthorized")
 	parked := post(ann, url, "box.note", wordArgs("hi"))
+	contains(t, parked, "200 {", "approval_required")
 	id := decision(rawjson.Value(parked[strings.Index(parked, "{"):]), "operation_id")
 	contains(t, node.run("approvals", "show", id), nostr.Npub(ann.Public()))
 	contains(t, post(bob, url, "op_status", `{"operation_id":"`+id+`"}`), "no operation")

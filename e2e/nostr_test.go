@@ -85,6 +85,13 @@ func (s *station) laptop(scopes string) *home {
 	return h
 }
 
+// verifyApprovals checks the admin's signatures from the ledger's entries alone.
+func (s *station) verifyApprovals() {
+	s.t.Helper()
+	entries := s.write("approvals.json", s.run("ledger", "list", "--kind", "approval", "--json", "--limit", "0"))
+	s.run("approvals", "verify", entries, "--signer", nostr.Npub(s.admin.Public()))
+}
+
 func wordArgs(word string) string { return string(rawjson.Set(nil, rawjson.Quote(word), "word")) }
 
 // park makes a call that must wait on the node, and returns its id.
@@ -155,8 +162,8 @@ func TestNodeApprovesRejectsAndSurvivesAKill(t *testing.T) {
 	reach(c, later, "SUCCEEDED")
 	node.write("go", "")
 	equal(t, "what ran", node.read("notes")+node.read("watched"), "once\ncut\nlater\nw\n")
-	contains(t, node.run("ledger", "list", "--json", "--limit", "0"), "nostr:"+node.admin.Public(), yes, `"caller": "laptop"`)
-	node.run("approvals", "verify")
+	contains(t, node.run("ledger", "list", "--json", "--limit", "0"), "nostr:"+node.admin.Public(), yes, `"caller":"laptop"`)
+	node.verifyApprovals()
 	node.run("ledger", "verify")
 }
 
