@@ -128,7 +128,7 @@ func TestNIP98(t *testing.T) {
 	contains(t, post(bob, url, "box.say", wordArgs("hi")), "unauthorized")
 	parked := post(ann, url, "box.note", wordArgs("hi"))
 	contains(t, parked, "200 {", "approval_required")
-	id := decision(rawjson.Value(parked[strings.Index(parked, "{"):]), "operation_id")
+	id := decision(rawjson.Get(rawjson.Value(parked[len("200 "):]), "result"), "operation_id")
 	contains(t, node.run("approvals", "show", id), nostr.Npub(ann.Public()))
 	contains(t, post(bob, url, "op_status", `{"operation_id":"`+id+`"}`), "no operation")
 	for name, want := range map[string]int{"b.example": http.StatusUnauthorized, "c.example": http.StatusForbidden} {

@@ -232,7 +232,7 @@ func TestCommandSource(t *testing.T) {
 policy: {default: allow}
 servers:
   box:
-    env: {GREETING: hello}
+    env: {GREETING: hello, API_TOKEN: k7Qm2xVt9RbL4wZp8Hn3}
     operations:
       args:
         description: Print each argument on a line.
@@ -252,7 +252,7 @@ servers:
 		equal(t, "the decision on "+args, decision(c.call("args", args), "status"), "denied")
 	}
 	contains(t, c.ok("env", "{}"), "GREETING=hello")
-	lacks(t, c.ok("env", "{}"), "UNRELATED", "SLUICE_HOME")
+	lacks(t, c.ok("env", "{}"), "UNRELATED", "SLUICE_HOME", "k7Qm2xVt9RbL4wZp8Hn3")
 	flood := rawjson.Get(c.call("flood", "{}"), "structuredContent")
 	equal(t, "the output kept", text(flood, "stdout"), strings.Repeat("y\n", 512))
 	contains(t, flood, `"truncated":true`)

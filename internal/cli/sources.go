@@ -212,7 +212,7 @@ func (s *sources) start(cfg *config.Config, name string) (*running, error) {
 	case server == nil:
 		r.Source, err = builtins[name].open(a, cfg, slices.Contains(s.only, name))
 	case len(server.Operations) > 0:
-		r.Source, err = command.New(server, a.home, a.expand)
+		r.Source, err = command.New(command.Options{Name: name, Server: server, Home: a.home, Hide: hiddenFiles(cfg), Outlet: s.gate.Outlet(name)})
 	default:
 		r.Source = a.upstream(s.gate, cfg, name, server)
 	}
@@ -228,11 +228,16 @@ func (a *app) expand(text string) (string, error) {
 	return config.Expand(text, vault.Value)
 }
 
-func (a *app) upstream(g *gate.Gate, cfg *config.Config, name string, server *config.Server) *upstream.Source {
-	o := upstream.Options{Name: name, Server: server, Limit: cfg.Limits.Message, Home: a.home, Outlet: g.Outlet(name)}
-	if tls := cfg.HTTP.TLS; tls != nil {
-		o.Hide = []string{string(tls.Key)}
+// hiddenFiles are those outside the home that no server may read.
+func hiddenFiles(cfg *config.Config) []string {
+	if cfg.HTTP.TLS == nil {
+		return nil
 	}
+	return []string{string(cfg.HTTP.TLS.Key)}
+}
+
+func (a *app) upstream(g *gate.Gate, cfg *config.Config, name string, server *config.Server) *upstream.Source {
+	o := upstream.Options{Name: name, Server: server, Limit: cfg.Limits.Message, Home: a.home, Hide: hiddenFiles(cfg), Outlet: g.Outlet(name)}
 	if server.Wrapped { // a host shows its server's stderr
 		o.Echo = a.err
 	}

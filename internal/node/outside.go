@@ -104,7 +104,9 @@ func (o *outside) listen(ctx context.Context, conn *nostr.Conn) error {
 
 	// Rights go first, so that a request does not slip in before a later revocation.
 	order := []int{operation.Grant, operation.Revocation, operation.Delegation, operation.Request, operation.Approval}
-	rank := func(e *nostr.Event) int { return slices.Index(order, cmp.Or(map[int]int{operation.Rejection: operation.Approval}[e.Kind], e.Kind)) }
+	rank := func(e *nostr.Event) int {
+		return slices.Index(order, cmp.Or(map[int]int{operation.Rejection: operation.Approval}[e.Kind], e.Kind))
+	}
 	mu.Lock()
 	defer mu.Unlock()
 	slices.SortFunc(backlog, func(a, b *nostr.Event) int {

@@ -41,12 +41,12 @@ func TestDigestsPrintAsPythonDoes(t *testing.T) {
 func TestBadCatalogues(t *testing.T) {
 	const head = `{"schema_version":2,"digest":"d","operations":`
 	for data, want := range map[string]string{
-		`[{"name":"a","scope":"b"}]`:                      "not 2",
-		`{"schema_version":2}`:                            "no digest",
-		head + `[`:                                        "not JSON",
-		head + `[{"name":"a"}]}`:                          "no input_schema",
-		head + `[{"name":"op_status"}]}`:                  "reserved",
-		head + `[{"name":"a","scopes":"a.read"}]}`:        "malformed",
+		`[{"name":"a","scope":"b"}]`:                            "not 2",
+		`{"schema_version":2}`:                                  "no digest",
+		head + `[`:                                              "not JSON",
+		head + `[{"name":"a"}]}`:                                "no input_schema",
+		head + `[{"name":"op_status"}]}`:                        "reserved",
+		head + `[{"name":"a","scopes":"a.read"}]}`:              "malformed",
 		head + `[{"name":"a","input_schema":{}},{"name":"a"}]}`: "repeated",
 	} {
 		if _, err := ParseCatalogue([]byte(data)); err == nil || !strings.Contains(err.Error(), want) {

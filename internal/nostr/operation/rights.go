@@ -147,7 +147,9 @@ func (r Rights) InForce(now time.Time) (all []*Right) {
 			}
 		}
 	}
-	slices.SortFunc(all, func(a, b *Right) int { return cmp.Or(cmp.Compare(a.Subject, b.Subject), cmp.Compare(a.Expiry, b.Expiry)) })
+	slices.SortFunc(all, func(a, b *Right) int {
+		return cmp.Or(cmp.Compare(a.Subject, b.Subject), cmp.Compare(a.Expiry, b.Expiry))
+	})
 	return all
 }
 

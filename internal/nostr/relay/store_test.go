@@ -58,7 +58,9 @@ func TestQueryAndPrune(t *testing.T) {
 	check(`{"limit":0}`, "")
 	check(`{"authors":[]}`, "")
 
-	err := s.Write(func(tx *store.Tx) error { return tx.Exec(`INSERT INTO nostr_open (id, started) VALUES ($1, 0)`, events[2].ID) })
+	err := s.Write(func(tx *store.Tx) error {
+		return tx.Exec(`INSERT INTO nostr_open (id, started) VALUES ($1, 0)`, events[2].ID)
+	})
 	if err := errors.Join(err, s.Prune(time.Unix(4, 0))); err != nil {
 		t.Fatal(err)
 	}

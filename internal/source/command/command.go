@@ -47,13 +47,8 @@ type runner struct {
 	running chan struct{}
 }
 
-// New is Open with no way back to the gate.
-func New(server *config.Server, h home.Home, _ func(string) (string, error)) (gate.Source, error) {
-	return Open(Options{Server: server, Home: h})
-}
-
-// Open returns the source.
-func Open(o Options) (gate.Source, error) {
+// New returns the source.
+func New(o Options) (gate.Source, error) {
 	r, server := &runner{o, make(chan struct{}, maxRunning)}, o.Server
 	var tools []source.Tool
 	for _, name := range slices.Sorted(maps.Keys(server.Operations)) {
@@ -146,9 +141,8 @@ func (r *runner) run(ctx context.Context, caller *policy.Caller, op *config.Oper
 		return nil, err
 	}
 	for _, variable := range env {
-		if name, value, _ := strings.Cut(variable, "="); r.Outlet != nil {
-			r.Outlet.Watch(name, value)
-		}
+		name, value, _ := strings.Cut(variable, "=")
+		r.Outlet.Watch(name, value)
 	}
 	dir, err := config.Expand(r.Server.Cwd, nil)
 	if err != nil {

@@ -82,7 +82,9 @@ func (s *Source) refresh(ctx context.Context) error {
 	return nil
 }
 
-func (s *Source) fromNode() bool { return s.settings.Catalogue == "" && len(s.settings.CatalogueCommand) == 0 }
+func (s *Source) fromNode() bool {
+	return s.settings.Catalogue == "" && len(s.settings.CatalogueCommand) == 0
+}
 
 func (s *Source) read(ctx context.Context) (*operation.Catalogue, error) {
 	if s.fromNode() {
