@@ -25,6 +25,7 @@ const (
 
 // forwards reports whether a tool is one of the two that call others. They run
 // unasked, since each call that they make is judged on its own, and cannot call each other.
+// They claim no open world, which would label them for data flow: only the inner calls know what they touch.
 func forwards(source, tool string) bool {
 	return source == Name && (tool == "run_script" || tool == "call_tool")
 }
@@ -36,9 +37,9 @@ func (s *Source) scriptTool() source.Tool {
 			"A call returns the tool's structured content, or else its text, and throws if it fails or needs approval (e.status, e.operation_id). " +
 			"Integers past 2^53 are BigInt. No files, network or timers. The result lists the calls that ran: do not repeat them.",
 		Input:       host.Fields{"source": sourceSchema, "limits?": limitsSchema(scriptMaxWallMs)}.Schema(),
-		Destructive: true, OpenWorld: true,
-		Traits: gate.Traits{Consent: policy.Unasked, Compact: true},
-		Run:    source.With(s.runScript),
+		Destructive: true,
+		Traits:      gate.Traits{Consent: policy.Unasked, Compact: true},
+		Run:         source.With(s.runScript),
 	}
 }
 
@@ -47,7 +48,7 @@ func (s *Source) callTool() source.Tool {
 		Name:        "call_tool",
 		Description: "Call one tool that find_tools found. name is SOURCE/TOOL.",
 		Input:       host.Fields{"name": `{"type":"string"}`, "arguments?": `{"type":"object"}`}.Schema(),
-		Destructive: true, OpenWorld: true,
+		Destructive: true,
 		// The inner call keeps the arguments and redacts the result, each as its own tool asks.
 		Traits: gate.Traits{Consent: policy.Unasked, Compact: true, Secret: []string{"arguments"}, Reveals: true},
 		Run: func(ctx context.Context, c *gate.Admitted) (rawjson.Value, error) {

@@ -136,6 +136,8 @@ func (s *slot) work(ctx context.Context) error {
 			if j.answer = s.offer(ctx, j.result); j.answer == nil {
 				acknowledge = ""
 			}
+		case next.Kind != "idle":
+			return fmt.Errorf("the relay sent a command of the unknown kind %q", next.Kind)
 		}
 	}
 }
@@ -220,7 +222,7 @@ func (s *slot) post(ctx context.Context, path string, m message, next *command) 
 	var answer struct {
 		Protocol string      `json:"protocol"`
 		Error    *host.Error `json:"error"`
-		Command  command     `json:",inline"`
+		command
 	}
 	switch err := json.UnmarshalRead(io.LimitReader(resp.Body, maxBody), &answer); {
 	case err != nil || answer.Protocol != Protocol:
@@ -228,7 +230,7 @@ func (s *slot) post(ctx context.Context, path string, m message, next *command) 
 	case answer.Error != nil:
 		return answer.Error
 	case next != nil:
-		*next = answer.Command
+		*next = answer.command
 	}
 	return nil
 }
