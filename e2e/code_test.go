@@ -50,7 +50,7 @@ func endsClearly(t *testing.T, c *host) {
 func TestCodePureTools(t *testing.T) {
 	t.Parallel()
 	c := newHome(t, "code: {memory: 8MiB}").connect("mcp", "code")
-	equal(t, "the tools", fmt.Sprint(slices.Sorted(maps.Keys(c.tools()))), "[find_tools js_call js_check js_eval js_runtime_get op_resume op_status run_script]")
+	equal(t, "the tools", fmt.Sprint(slices.Sorted(maps.Keys(c.tools()))), "[find_tools js_call js_check js_eval js_runtime_get run_script]")
 	contains(t, c.ok("js_runtime_get", "{}"), "on native/quickjs; host sluice.local generation 1 is ready.")
 	contains(t, c.call("js_call", `{"namespace":"Array","symbol":"of","arguments":[9007199254740993]}`), `"json":[9007199254740993]`)
 	contains(t, mcp.ResultText(c.call("js_check", `{"source":"\n1 +* 2","profile":"compile"}`)), "ended with status failed", "js/syntax at line 2, column 4")

@@ -199,7 +199,7 @@ func (w *worker) follow(ctx context.Context, limit int, call Caller, calls *sync
 		}
 		stdout.WriteString(e.Stdout)
 		stderr.WriteString(e.Stderr)
-		if stdout.Len()+stderr.Len() > limit {
+		if e.Full || stdout.Len()+stderr.Len() > limit {
 			return host.TooLarge(limit), false
 		}
 		if e.End != nil {
@@ -226,7 +226,7 @@ func (w *worker) follow(ctx context.Context, limit int, call Caller, calls *sync
 		})
 	}
 	if errors.Is(w.events.Err(), bufio.ErrTooLong) {
-		out = host.Failure("js/call-limit", "the arguments of one tool call may have at most %d MiB", maxEvent>>20)
+		out = host.Failure("run/output-limit", "a value, a printed line or the arguments of a call had more than %d MiB", maxEvent>>20)
 	}
 	out.Stdout, out.Stderr = stdout.String(), stderr.String()
 	return out, reusable

@@ -24,7 +24,6 @@ type machine struct {
 	// control is the prelude's function through which Go drives a run.
 	control quickjs.Value
 
-	limit   int
 	program program
 	// calls counts the tool calls, and waiting those that have no answer yet.
 	calls, waiting int
@@ -60,9 +59,11 @@ func (m *machine) emit(args []any) (any, error) {
 	}
 	switch kind, a, b := text[0], text[1], text[2]; kind {
 	case "stdout":
-		m.send(event{Stdout: a[:min(len(a), m.limit+1)]})
+		m.send(event{Stdout: a})
 	case "stderr":
-		m.send(event{Stderr: a[:min(len(a), m.limit+1)]})
+		m.send(event{Stderr: a})
+	case "full":
+		m.send(event{Full: true})
 	case "call":
 		m.waiting++
 		m.calls++
@@ -83,7 +84,6 @@ func (m *machine) emit(args []any) (any, error) {
 }
 
 func (m *machine) run(req *host.Request, memory int64, answers <-chan order) host.Output {
-	m.limit = req.Limits.Output
 	m.vm.SetMemoryLimit(uintptr(memory))
 	err := m.compile(req.Source)
 	if err == nil && req.Operation == host.Check {
@@ -176,7 +176,7 @@ func (m *machine) start(req *host.Request) error {
 	return err
 }
 
-var errUnsettled = errors.New("the code awaits a promise that nothing can settle; there are no timers and no I/O")
+var errUnsettled = errors.New("the code awaits a promise that nothing can settle (there are no timers and no I/O), or had no memory left to settle it")
 
 // settle runs jobs and hands in answers until the code has nothing more to do, or throws.
 func (m *machine) settle(answers <-chan order) error {

@@ -5,6 +5,7 @@
   delete globalThis.emit;
   const {parse, stringify, rawJSON} = JSON, evaluate = eval;
   const maxDepth = 256;
+  let job;
 
   // decode is JSON.parse, except that an integer too large for a number becomes a BigInt.
   function decode(text, reviver) {
@@ -15,13 +16,21 @@
     });
   }
 
+  // fit ends the run at output that is surely too large, before it is copied or walked to its end.
+  function fit(size) {
+    if (size > job.limits.outputBytes) throw emit("full");
+  }
+
   // encode is JSON.stringify, with a form for the types that it would refuse or show as {}.
-  function encode(root, checkNumber) {
+  function encode(root, isOutput) {
     const path = [];
+    let size = 0;
     const text = stringify(root, function (key, value) {
+      if (isOutput && value !== undefined) fit(size += typeof value === "string" ? value.length : 1);
       if (typeof value === "bigint") return rawJSON(String(value));
-      if (typeof value === "number") checkNumber?.(key, value);
-      if (typeof value !== "object" || value === null) return value;
+      if (typeof value === "number" && !isOutput) exact(key, value);
+      if (typeof value === "string") fit(value.length);
+    if (typeof value !== "object" || value === null) return value;
       if (value instanceof Map) value = [...value.keys()].every(k => typeof k === "string") ? Object.fromEntries(value) : [...value];
       else if (value instanceof Set) value = [...value];
       else if (value instanceof Error) value = {name: value.name, message: value.message, ...value};
@@ -36,9 +45,10 @@
   }
 
   function show(value) {
+    if (typeof value === "string") fit(value.length);
     if (typeof value !== "object" || value instanceof Error) return String(value);
     try {
-      return encode(value) ?? "undefined";
+      return encode(value, true) ?? "undefined";
     } catch {
       return Object.prototype.toString.call(value);
     }
@@ -61,7 +71,7 @@
   const waiting = new Map;
   const call = (tool, args = {}) => new Promise((resolve, reject) => {
     const error = new Error; // made here, where the stack still shows the caller's line
-    waiting.set(emit("call", tool, encode(args, exact)), {resolve, reject, error});
+    waiting.set(emit("call", tool, encode(args, false)), {resolve, reject, error});
   });
   const tool = path => new Proxy(args => call(path.join("/"), args), {
     get: (_, name) => typeof name === "symbol" || name === "then" || name === "toJSON" ? undefined : tool([...path, name]),
@@ -86,7 +96,6 @@
     return [value, holder];
   }
 
-  let job;
   async function follow(loading) {
     let {value, exports} = await loading;
     value = await (exports ? exports.default : value);
@@ -97,7 +106,7 @@
       return emit("done");
     }
     if (job.operation === "sandbox.call") value = await Reflect.apply(...resolve(job, exports), job.arguments);
-    const json = typeof value === "number" && !Number.isFinite(value) ? undefined : encode(value);
+    const json = typeof value === "number" && !Number.isFinite(value) ? undefined : encode(value, true);
     emit("value", typeof value === "string" || json === undefined ? String(value) : json, json);
   }
 

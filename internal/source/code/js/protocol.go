@@ -47,6 +47,8 @@ type Answer struct {
 type event struct {
 	Stdout string `json:"stdout,omitzero"`
 	Stderr string `json:"stderr,omitzero"`
+	// Full stands for more output than the run may have.
+	Full bool `json:"full,omitzero"`
 
 	Call int    `json:"call,omitzero"`
 	Tool string `json:"tool,omitzero"`

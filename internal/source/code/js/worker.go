@@ -11,8 +11,6 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"modernc.org/quickjs"
-
-	"sluice/internal/source/code/host"
 )
 
 //go:embed prelude.js
@@ -56,9 +54,6 @@ func serve(orders <-chan order, events io.Writer) error {
 		}
 		o := <-orders
 		out := m.run(o.Run, o.Memory, orders)
-		if out.Value != nil && len(out.Value.Text)+len(out.Value.JSON) > 2*o.Run.Limits.Output {
-			out = host.TooLarge(o.Run.Limits.Output)
-		}
 		send(event{End: &out})
 		if err := m.close(); err != nil {
 			return err
