@@ -50,7 +50,7 @@ func (s *Source) callTool() source.Tool {
 		Input:       host.Fields{"name": `{"type":"string"}`, "arguments?": `{"type":"object"}`}.Schema(),
 		Destructive: true,
 		// The inner call keeps the arguments and redacts the result, each as its own tool asks.
-		Traits: gate.Traits{Consent: policy.Unasked, Compact: true, Secret: []string{"arguments"}, Reveals: true},
+		Traits: gate.Traits{Consent: policy.Unasked, Compact: true, Forwards: true, Secret: []string{"arguments"}, Reveals: true},
 		Run: func(ctx context.Context, c *gate.Admitted) (rawjson.Value, error) {
 			args := rawjson.Get(c.Args(), "arguments")
 			if args == nil {
