@@ -13,7 +13,6 @@ import (
 
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/ast"
-	"cel.dev/cel-go/common/operators"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/ext"
 
@@ -29,12 +28,6 @@ type condition struct {
 	tree    *ast.AST
 	loops   bool
 	key     key
-}
-
-// key says that a condition is false if the text at path is none of values.
-type key struct {
-	path   []string
-	values []string
 }
 
 var environment = sync.OnceValues(func() (*cel.Env, error) {
@@ -156,65 +149,3 @@ func harmless(err error) string {
 type plainError string
 
 func (e plainError) Error() string { return string(e) }
-
-// keyOf finds a term such as `caller.name == "a"` or `args.x in ["a", "b"]` that must hold for e to.
-func keyOf(e ast.Expr) key {
-	if e.Kind() != ast.CallKind {
-		return key{}
-	}
-	args := e.AsCall().Args()
-	var choices []ast.Expr
-	switch name := e.AsCall().FunctionName(); {
-	case name == operators.LogicalAnd:
-		for _, term := range args {
-			if k := keyOf(term); k.path != nil {
-				return k
-			}
-		}
-		return key{}
-	case name == operators.Equals:
-		choices = args[1:]
-	case name == operators.In && args[1].Kind() == ast.ListKind:
-		choices = args[1].AsList().Elements()
-	default:
-		return key{}
-	}
-	k := key{path: pathOf(args[0])}
-	if k.path == nil || variables()[k.path[0]].needs == knowsTool {
-		return key{} // the plan has settled this term already
-	}
-	for _, choice := range choices {
-		text, ok := choice.AsLiteral().(types.String)
-		if !ok {
-			return key{}
-		}
-		if !slices.Contains(k.values, string(text)) {
-			k.values = append(k.values, string(text))
-		}
-	}
-	return k
-}
-
-// pathOf returns the variable and the members that e reads, or nil if e does anything else.
-func pathOf(e ast.Expr) []string {
-	var operand ast.Expr
-	var member string
-	switch {
-	case e.Kind() == ast.IdentKind:
-		return []string{e.AsIdent()}
-	case e.Kind() == ast.SelectKind && !e.AsSelect().IsTestOnly():
-		operand, member = e.AsSelect().Operand(), e.AsSelect().FieldName()
-	case e.Kind() == ast.CallKind && e.AsCall().FunctionName() == operators.Index:
-		text, ok := e.AsCall().Args()[1].AsLiteral().(types.String)
-		if !ok {
-			return nil
-		}
-		operand, member = e.AsCall().Args()[0], string(text)
-	default:
-		return nil
-	}
-	if path := pathOf(operand); path != nil {
-		return append(path, member)
-	}
-	return nil
-}

@@ -106,7 +106,10 @@ func TestFlow(t *testing.T) {
 func TestFlowSlidesAndRarelyWrites(t *testing.T) {
 	a, _ := twoProcesses(t, compile(t, "allow"))
 	epoch := a.Store.Epoch()
-	if a.guard.Check(callAt(notes, noon), Verdict{}) == nil || a.guard.Check(callAt(notes, noon), Verdict{}) == nil {
+	_ = a.Store.Write(func(tx *store.Tx) error {
+		return errors.Join(a.guard.Check(callAt(notes, noon), Verdict{})(tx), errors.New("the commit fails"))
+	})
+	if a.guard.Check(callAt(notes, noon), Verdict{}) == nil {
 		t.Fatal("a mark that was never committed counts as written")
 	}
 	a.expect(t, callAt(notes, noon), RuleDefault)

@@ -142,8 +142,8 @@ func (c *condition) arguments() (reads [][]string, tested map[string]bool) {
 	for _, e := range ast.MatchDescendants(ast.NavigateAST(c.tree), ast.AllMatcher()) {
 		path, test := pathOf(e), false
 		under := func(operand ast.Expr, name string) {
-			if parent := pathOf(operand); parent != nil && name != "" {
-				path, test = append(parent, name), true
+			if path = pathOf(operand); path != nil && name != "" {
+				path, test = append(path, name), true
 			}
 		}
 		switch call := e.AsCall(); {

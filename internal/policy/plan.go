@@ -16,13 +16,6 @@ type plan struct {
 	indexes []*index // those that are evaluated when a value is theirs
 }
 
-// index holds the rules that need the text at one path to be one of a few values.
-type index struct {
-	path    []string
-	rules   []*rule
-	byValue map[string][]*rule
-}
-
 // keptPlans leaves room for a second policy, and for the old one during a reload.
 const keptPlans = 4
 
@@ -61,38 +54,26 @@ func (pl *plan) file(r *rule) {
 		pl.open = append(pl.open, r)
 		return
 	}
-	i := slices.IndexFunc(pl.indexes, func(x *index) bool { return slices.Equal(x.path, key.path) })
+	i := slices.IndexFunc(pl.indexes, func(x *index) bool { return x.takes(key) })
 	if i < 0 {
 		i = len(pl.indexes)
 		pl.indexes = append(pl.indexes, &index{path: key.path, byValue: map[string][]*rule{}})
 	}
-	x := pl.indexes[i]
-	x.rules = append(x.rules, r)
-	for _, value := range key.values {
-		x.byValue[value] = append(x.byValue[value], r)
-	}
+	pl.indexes[i].add(r)
 }
 
 // candidates yields the unsettled rules, except those that are sure to be false.
 func (pl *plan) candidates(s *scope) iter.Seq[*rule] {
 	return func(yield func(*rule) bool) {
-		for i := -1; i < len(pl.indexes); i++ {
-			rules := pl.open
-			if i >= 0 {
-				rules = pl.indexes[i].lookup(s)
+		for _, r := range pl.open {
+			if !yield(r) {
+				return
 			}
-			for _, r := range rules {
-				if !yield(r) {
-					return
-				}
+		}
+		for _, x := range pl.indexes {
+			if !x.each(s, yield) {
+				return
 			}
 		}
 	}
-}
-
-func (x *index) lookup(s *scope) []*rule {
-	if value, ok := s.text(x.path); ok {
-		return x.byValue[value]
-	}
-	return x.rules
 }

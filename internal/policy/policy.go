@@ -63,10 +63,11 @@ func (p *Policy) Decide(a *Action) Verdict {
 	pl := p.plan(a.Tool, a.Method)
 	found := pl.settled
 	if found.verdict.Effect != Deny && len(pl.open)+len(pl.indexes) > 0 {
-		s := newScope(a, knowsAll)
+		s, needsName := newScope(a, knowsAll), a.consent() == AskUnlessNamed
+		defer s.release()
 		for r := range pl.candidates(s) {
-			// One allow is enough, unless the next one counts calls or names the tool.
-			if r.verdict.Effect == Allow && found.verdict.Effect >= Allow && r.Rate.Calls == 0 && (found.named || !r.names(a.Tool)) {
+			// One allow is enough, unless the next one counts calls or has to name the tool.
+			if r.verdict.Effect == Allow && found.verdict.Effect >= Allow && r.verdict.rates == nil && !needsName {
 				continue
 			}
 			matched, err := r.when.eval(s)
@@ -74,8 +75,8 @@ func (p *Policy) Decide(a *Action) Verdict {
 				break
 			}
 		}
-		if twin := s.release(); twin != nil {
-			return refuseArgs(twin)
+		if s.twin != nil {
+			return refuseArgs(s.twin)
 		}
 	}
 	return p.conclude(found, a)

@@ -19,10 +19,7 @@ type failer interface {
 
 // load compiles a policy section, whose first rule is on line 4.
 func load(fallback string, rules ...string) (*Policy, error) {
-	text := "policy:\n  default: " + fallback + "\n  rules:\n"
-	for _, r := range rules {
-		text += "    - " + r + "\n"
-	}
+	text := "policy:\n  default: " + fallback + "\n" + strings.Join(append([]string{"  rules:"}, rules...), "\n    - ")
 	cfg, err := config.Parse("sluice.yaml", []byte(text))
 	if err != nil {
 		return nil, err
@@ -294,17 +291,18 @@ func TestShortcutsChangeNoDecision(t *testing.T) {
 	terms := rapid.SampledFrom([]string{
 		`tool.readOnly`, `!tool.readOnly`, `tool.name == "write"`, `caller.name == "a"`, `caller.name in ["a", "b"]`,
 		`args.s == "x"`, `args.s in ["y", "y"]`, `args.o["s"] == "x"`, `args.n < 5`, `has(args.n)`, `now.getHours() > 6`,
+		`args.n >= 9`, `args.n == 1.0`, `args.n > 1`, `args.n == "x"`, `args.s in []`, `args.s in args.o`, `args.n in [1, "x"]`,
 		`!(args.s == "x")`, `args.?n.orValue(0) == 1`, `["x"].exists(v, v == args.s)`, `(tool.readOnly ? args.n > 1 : false)`,
 	})
 	effects := rapid.SampledFrom([]string{"allow", "allow", "ask", "deny"})
 	rapid.Check(t, func(t *rapid.T) {
 		var rules []string
 		for i := range rapid.IntRange(1, 5).Draw(t, "rules") {
-			when := terms.Draw(t, "term")
+			when := []string{terms.Draw(t, "term")}
 			for _, join := range rapid.SliceOfN(rapid.SampledFrom([]string{" && ", " && ", " || "}), 0, 2).Draw(t, "joins") {
-				when += join + terms.Draw(t, "term")
+				when = append(when, join, terms.Draw(t, "term"))
 			}
-			rules = append(rules, fmt.Sprintf(`{name: r%d, effect: %s, when: %q}`, i, effects.Draw(t, "effect"), when))
+			rules = append(rules, fmt.Sprintf(`{name: r%d, effect: %s, when: %q}`, i, effects.Draw(t, "effect"), strings.Join(when, "")))
 		}
 		fallback := effects.Draw(t, "default")
 		p := compile(t, fallback, rules...)
@@ -329,30 +327,4 @@ func TestShortcutsChangeNoDecision(t *testing.T) {
 			}
 		}
 	})
-}
-
-func BenchmarkDecide(b *testing.B) {
-	thousand := func(format string) (rules []string) {
-		for i := range 1000 {
-			rules = append(rules, fmt.Sprintf(`{name: r%d, effect: allow, `+format+`}`, i, i))
-		}
-		return rules
-	}
-	for name, rules := range map[string][]string{
-		"default":        {`{name: reads, effect: allow, when: tool.readOnly}`},
-		"one condition":  {`{name: r, effect: allow, when: args.amount < 100}`},
-		"time of day":    {`{name: r, effect: allow, when: now.getHours("Europe/Oslo") > 8}`},
-		"within":         {`{name: r, effect: allow, when: 'within("/usr/lib/" + args.memo, "/usr/lib")'}`},
-		"1000 by tool":   thousand(`tools: [pay/t%d], when: args.amount < 100`),
-		"1000 by value":  thousand(`when: 'args.account == "a%d" && args.amount < 100'`),
-		"1000 unindexed": thousand(`when: args.amount > 100 + %d`),
-	} {
-		b.Run(name, func(b *testing.B) {
-			p, a := compile(b, "ask", rules...), call(tool("pay/t999"), `{"account":"a999","amount":50,"memo":"lunch"}`)
-			p.Decide(a)
-			for b.Loop() {
-				p.Decide(a)
-			}
-		})
-	}
 }

@@ -156,6 +156,7 @@ func (p *Policy) again(in *Inventory, row *ledger.Row) (v Verdict, unknown strin
 		a.Tool = in.tool(row.Source, row.Tool, nil)
 	}
 	s := newScope(a, knowsAll)
+	defer s.release()
 	s.lacks = lacking(in, row, a, f)
 	var sure matches
 	var possible []*rule
@@ -170,8 +171,8 @@ func (p *Policy) again(in *Inventory, row *ledger.Row) (v Verdict, unknown strin
 			sure.add(r, a.Tool, matched, err)
 		}
 	}
-	if twin := s.release(); twin != nil {
-		return refuseArgs(twin), ""
+	if s.twin != nil {
+		return refuseArgs(s.twin), ""
 	}
 	if len(p.outcomes(sure, possible, a)) > 1 {
 		return v, unknown

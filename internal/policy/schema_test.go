@@ -119,18 +119,3 @@ func TestTheShortcutAgreesWithTheValidator(t *testing.T) {
 		}
 	})
 }
-
-func BenchmarkCheckArgs(b *testing.B) {
-	const usual = `"type":"object","properties":{"path":{"type":"string","minLength":1},"content":{"type":"string"},"mode":{"enum":["a","w"]}},"required":["path"],"additionalProperties":false}`
-	args := rawjson.Value(`{"path":"/home/me/notes.txt","content":"hello, world","mode":"w"}`)
-	for name, schema := range map[string]string{"usual": `{` + usual, "full validator": `{"not":{"required":["x"]},` + usual} {
-		b.Run(name, func(b *testing.B) {
-			t := withSchema(schema)
-			for b.Loop() {
-				if err := t.CheckArgs(args); err != nil {
-					b.Fatal(err)
-				}
-			}
-		})
-	}
-}

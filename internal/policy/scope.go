@@ -103,15 +103,13 @@ func newScope(a *Action, knows knowledge) *scope {
 	return s
 }
 
-// release ends the use of s, and returns s.twin.
-func (s *scope) release() error {
-	twin, members := s.twin, s.args.members
+func (s *scope) release() {
+	members := s.args.members
 	if clear(members); cap(members) > 64 {
 		members = nil
 	}
 	*s = scope{args: object{members: members[:0]}}
 	scopes.Put(s)
-	return twin
 }
 
 // ResolveName implements cel.Activation.
@@ -130,18 +128,18 @@ func (s *scope) ResolveName(name string) (any, bool) {
 // Parent implements cel.Activation.
 func (s *scope) Parent() cel.Activation { return nil }
 
-// text returns the string at a path, if there is one.
-func (s *scope) text(path []string) (string, bool) {
-	v, _ := s.ResolveName(path[0])
+// at returns the value at a path, or nil if there is none.
+func (s *scope) at(path []string) celValue {
+	root, _ := s.ResolveName(path[0])
+	v, _ := root.(celValue)
 	for _, name := range path[1:] {
 		parent, ok := v.(*object)
 		if !ok {
-			return "", false
+			return nil
 		}
 		v, _ = parent.find(name)
 	}
-	text, ok := v.(types.String)
-	return string(text), ok
+	return v
 }
 
 func (s *scope) readOnly() bool {

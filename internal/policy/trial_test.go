@@ -67,7 +67,7 @@ func TestCases(t *testing.T) {
   - {tool: web/fetch, after: [web/fetch], expect: allow}
   - {tool: web/fetch, after: [pay/balance, web/fetch], expect: ask, rule: data-flow}
   - {tool: new/get, definition: {annotations: {readOnlyHint: true}}, expect: allow}
-  - {tool: pay/balanse, expect: allow}
+  - {tool: pay/balan, expect: allow}
 `))
 	var failed []string
 	for _, r := range results {
