@@ -6,13 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-json-experiment/json"
+
+	"sluice/internal/textfile"
 )
 
 // Leeway is how far the clocks of Sluice and a server may differ.
@@ -38,13 +39,13 @@ type Trust struct {
 // file rotates keys and revokes passes at once.
 func TrustFile(path string) func() (*Trust, error) {
 	return func() (*Trust, error) {
-		data, err := os.ReadFile(path)
+		data, err := textfile.Read(path, 16<<20)
 		if err != nil {
 			return nil, err
 		}
 		trust := new(Trust)
 		if err := json.Unmarshal(data, trust); err != nil || len(trust.Keys) == 0 {
-			return nil, fmt.Errorf("%s is not a key set in UTF-8; save the output of `sluice pass keys` to it", path)
+			return nil, fmt.Errorf("%s is not a key set; save the output of `sluice pass keys` to it", path)
 		}
 		return trust, nil
 	}

@@ -65,7 +65,24 @@ func (t *trial) prepare(ctx context.Context, a *app) (err error) {
 	if _, err := os.Stat(a.home.Keys()); errors.Is(err, os.ErrNotExist) {
 		return nil
 	}
-	return t.addPinned(ctx, a)
+	if err := t.addPinned(ctx, a); err != nil {
+		return err
+	}
+	return t.addApprovers(a)
+}
+
+func (t *trial) addApprovers(a *app) error {
+	desk, err := a.desk()
+	if err != nil {
+		return err
+	}
+	approvers, err := desk.Approvers()
+	t.tools.Approvers = []string{}
+	for _, approver := range approvers {
+		t.tools.Approvers = append(t.tools.Approvers, approver.Name)
+	}
+	t.tools.Approvers = slices.Compact(t.tools.Approvers) // a person may have several keys
+	return err
 }
 
 // source is app.describe without the vault, which a trial may not have.

@@ -12,6 +12,9 @@ import (
 
 // Inventory is the tools that a policy is tried on, with no server running.
 type Inventory struct {
+	// Approvers are the names that are enrolled, or nil if that is not known.
+	Approvers []string
+
 	servers  config.Servers
 	describe func(source string) Source
 	tools    []*Tool

@@ -25,7 +25,7 @@ type Warning struct {
 func (p *Policy) Lint(in *Inventory) (warnings []Warning) {
 	for _, r := range p.rules {
 		live, idle := p.liveTools(r, in)
-		for _, message := range slices.Concat(r.strayNames(in), idle, r.strayArguments(live), r.when.pitfalls()) {
+		for _, message := range slices.Concat(r.strayNames(in), idle, r.strayArguments(live), r.when.pitfalls(), r.strayApprovers(in.Approvers)) {
 			warnings = append(warnings, Warning{place(r.Pos), r.Name, message})
 		}
 	}
@@ -55,6 +55,21 @@ func (r *rule) strayNames(in *Inventory) (messages []string) {
 		if hint := config.Suggest(method, methods); !known && strings.HasPrefix(hint, "did you mean") {
 			messages = append(messages, fmt.Sprintf("%q is not a method that Sluice knows; %s", method, hint))
 		}
+	}
+	return messages
+}
+
+func (r *rule) strayApprovers(enrolled []string) (messages []string) {
+	if enrolled == nil {
+		return nil
+	}
+	for _, name := range r.verdict.Approvers {
+		if !slices.Contains(enrolled, name) {
+			messages = append(messages, fmt.Sprintf("the approver %q is not enrolled; see `sluice approver add`", name))
+		}
+	}
+	if r.Approvers == nil && r.Quorum > max(len(enrolled), 1) {
+		messages = append(messages, fmt.Sprintf("its quorum is %d, and fewer approvers are enrolled; see `sluice approver add`", r.Quorum))
 	}
 	return messages
 }

@@ -185,7 +185,7 @@ const (
 	sampling // a server's request to the host, which asks its own user
 )
 
-var methods = []string{callMethod, "resources/read", "resources/subscribe", "prompts/get", "completion/complete", "sampling/createMessage", "tasks/*"}
+var methods = []string{callMethod, "resources/read", "resources/subscribe", "resources/unsubscribe", "prompts/get", "completion/complete", "sampling/createMessage", "tasks/*"}
 
 func kindOf(method string) methodKind {
 	switch {

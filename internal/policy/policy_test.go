@@ -185,7 +185,7 @@ func TestOtherMethods(t *testing.T) {
 		a.Method = method
 		return p.Decide(a)
 	}
-	for _, method := range []string{"resources/read", "prompts/get", "completion/complete", "resources/subscribe", "tasks/get", "sampling/createMessage"} {
+	for _, method := range []string{"resources/read", "prompts/get", "completion/complete", "resources/subscribe", "resources/unsubscribe", "tasks/get", "sampling/createMessage"} {
 		expect(t, decide(compile(t, "ask"), method), Allow, RuleDefault)
 		expect(t, decide(compile(t, "deny"), method), Deny, RuleDefault)
 		expect(t, decide(compile(t, "ask", `{name: r, effect: ask, tools: [s/*]}`), method), Ask, "r")
