@@ -112,7 +112,8 @@ func (s *slot) work(ctx context.Context) error {
 		var next command
 		err := s.post(ctx, pollPath, message{WaitMs: 1000, Acknowledged: acknowledge}, &next)
 		if code := refusal(err); acknowledge != "" && (code == requestUnknown || code == invalidRequest) {
-			err = nil // the result overtook the acknowledgement
+			acknowledge = "" // the result overtook it
+			continue
 		}
 		if err != nil {
 			return err
