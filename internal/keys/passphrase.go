@@ -3,14 +3,11 @@ package keys
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
-	"runtime"
 	"runtime/debug"
 	"strings"
 
 	"filippo.io/age"
-	"golang.org/x/term"
 
 	"sluice/internal/textfile"
 )
@@ -83,38 +80,4 @@ func envPassphrase() (string, error) {
 		return "", fmt.Errorf("SLUICE_PASSPHRASE_FILE: %s is empty", path)
 	}
 	return passphrase, nil
-}
-
-// ErrNoTerminal reports that there is nobody to prompt.
-var ErrNoTerminal = errors.New("there is no terminal to ask on")
-
-// Prompt reads a line from the terminal without showing it.
-func Prompt(question string) (string, error) {
-	// A host pipes both, and a terminal that it may have is not ours to read.
-	if !term.IsTerminal(int(os.Stdin.Fd())) && !term.IsTerminal(int(os.Stdout.Fd())) {
-		return "", ErrNoTerminal
-	}
-	device := "/dev/tty"
-	if runtime.GOOS == "windows" {
-		device = "CONIN$"
-	}
-	tty, err := os.OpenFile(device, os.O_RDWR, 0)
-	if err != nil {
-		return "", ErrNoTerminal
-	}
-	defer tty.Close() //nolint:errcheck // nothing was written
-	state, err := term.MakeRaw(int(tty.Fd()))
-	if err != nil {
-		return "", err
-	}
-	defer term.Restore(int(tty.Fd()), state) //nolint:errcheck // there is nothing else to try
-	// Raw mode has no limit on a line's length, and reads Ctrl-C as the end of input.
-	line, err := term.NewTerminal(struct {
-		io.Reader
-		io.Writer
-	}{tty, os.Stderr}, "").ReadPassword(question + " ")
-	if err != nil {
-		return "", errors.New("nothing was entered")
-	}
-	return line, nil
 }

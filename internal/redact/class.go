@@ -16,6 +16,8 @@ const (
 	blank
 	// bare is what a value without quotes is made of.
 	bare
+	// wide is a part of a character outside ASCII.
+	wide
 
 	letter    = lower | upper
 	alnum     = letter | digit
@@ -32,6 +34,9 @@ var classes = func() (table [256]class) {
 		for _, c := range []byte(members) {
 			table[c] |= 1 << n
 		}
+	}
+	for c := 0x80; c < len(table); c++ {
+		table[c] = wide
 	}
 	return table
 }()

@@ -95,6 +95,12 @@ func (t *target) take(v []byte, s span) {
 	if len(t.spans) > 0 {
 		i = t.spans[len(t.spans)-1].end
 	}
+	// Skip ahead to a byte that can be no part of an escape.
+	for near := min(s.start, t.end-1); near > i; near-- {
+		if c := v[near]; c < utf8.RuneSelf && c != '\\' && !is(c, hex) && v[near-1] != '\\' {
+			i = near
+		}
+	}
 	for s.end = min(s.end, t.end-1); i < s.end && i+charLength(v, i) <= s.start; {
 		i += charLength(v, i)
 	}

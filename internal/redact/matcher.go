@@ -146,10 +146,10 @@ func (f filter) next(text []byte, i int) int {
 	return -1
 }
 
-// find returns where patterns are in text. The spans may overlap.
-func (m *matcher) find(text []byte) (spans []span) {
-	for i := 0; ; i++ {
-		if i = m.filter.next(text, i); i < 0 {
+// find appends the patterns that have their anchors in text[from:to]. The spans may overlap.
+func (m *matcher) find(spans []span, text []byte, from, to int) []span {
+	for i := from; ; i++ {
+		if i = m.filter.next(text[:to], i); i < 0 {
 			return spans
 		}
 		at := i

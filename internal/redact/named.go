@@ -77,7 +77,9 @@ func findNamed(spans []span, text []byte, i int) ([]span, int) {
 		}
 		return spans, start // there may be more inside, and the next quote ends the next search
 	}
-	end = skip(text, start, bare)
+	if end = skip(text, start, bare); a.variable() {
+		end = skip(text, end, bare|wide)
+	}
 	a.value = text[start:end]
 	if a.before == '?' || a.before == '&' || a.before == ';' {
 		if n := bytes.IndexAny(a.value, "&;)"); n >= 0 {

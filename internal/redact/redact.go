@@ -47,7 +47,7 @@ func (r *Redactor) With(values []string) *Redactor {
 func (r *Redactor) find(text []byte) []span {
 	v := unescaped(text)
 	defer v.release()
-	spans := append(v.locate(findByRule(v.text)), v.search(r.held)...)
+	spans := append(v.findByRule(), v.search(r.held)...)
 	if len(spans) < 2 {
 		return spans
 	}

@@ -113,6 +113,15 @@ func TestJSONStaysValid(t *testing.T) {
 	})
 }
 
+func TestNeighboursDoNotHideAValue(t *testing.T) {
+	r := New([]string{"abcd-starts-like-hex", "u0041-starts-like-an-escape", "ends-like-an-escape%4"})
+	for _, text := range []string{"100%abcd-starts-like-hex", `C:\u0041-starts-like-an-escape`, "ends-like-an-escape%41"} {
+		if out, n := r.Text([]byte(strings.Repeat(" ", 1000) + text)); n != 1 || strings.Contains(string(out), "like") {
+			t.Errorf("%s was not masked", text)
+		}
+	}
+}
+
 func TestPartsOfHeldValues(t *testing.T) {
 	key := made(letters, 40)
 	for _, value := range []string{

@@ -70,13 +70,21 @@ func (s *ruleSet) next(text []byte, i int) int {
 }
 
 // findByRule returns the secrets that can be told by their look. The spans may overlap.
-func findByRule(text []byte) (spans []span) {
+func findByRule(text []byte) []span { return (&ruleSearch{text: text}).find(nil, 0, len(text)) }
+
+// ruleSearch goes through a text once, from its start to its end.
+type ruleSearch struct {
+	text []byte
+	next [maxRules]int
+}
+
+// find appends the secrets whose triggers are in text[from:to].
+func (s *ruleSearch) find(spans []span, from, to int) []span {
 	set := rules()
-	var next [maxRules]int
-	for i := set.next(text, 0); i >= 0; i = set.next(text, i+1) {
-		for group := set.groups[set.group[trigram(text[i:])]]; group != 0; group &= group - 1 {
-			if n := bits.TrailingZeros64(group); i >= next[n] {
-				spans, next[n] = set.rules[n].try(spans, text, i)
+	for i := set.next(s.text[:to], from); i >= 0; i = set.next(s.text[:to], i+1) {
+		for group := set.groups[set.group[trigram(s.text[i:])]]; group != 0; group &= group - 1 {
+			if n := bits.TrailingZeros64(group); i >= s.next[n] {
+				spans, s.next[n] = set.rules[n].try(spans, s.text, i)
 			}
 		}
 	}

@@ -88,6 +88,8 @@ func TestNamedSecrets(t *testing.T) {
 		`{"Password" : "«correct horse \"battery\" \\»", "db": {"client_secret": "«abc»"}}`,
 		`{"password":"«my-secret-password»","apiKey":"«k»","x-api-key":"«KEY32»"}`,
 		`{"password":"«пароль»"}`,
+		"DB_PASSWORD=«café-пароль»\n",
+		`{"password":"«ab%22cd%0Aef»"} mysql://app:«caf%C3%A9%20noir»@db/app`,
 		`{'password': '«hunter2»'}`,
 		`{"access_token":"«KEY32»","token_type":"bearer"}`,
 		"HOST=db\nDB_PASSWORD=«p@ss(w0rd!»\nexport API_KEY=\"«two words»\"\nDEPLOY_TOKEN=«KEY32»\nPORT=80",

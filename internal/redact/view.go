@@ -80,22 +80,47 @@ func unwrapped(raw []byte) *view {
 	return v.finish()
 }
 
-// search looks for patterns in an unescaped view. It also looks in the raw
-// text, where a % or \ just before a value has not changed its start.
+// search returns where patterns are in the raw text of an unescaped view.
 func (v *view) search(m *matcher) []span {
 	if m == nil {
 		return nil
 	}
 	joined := unwrapped(v.text)
 	defer joined.release()
-	spans := m.find(v.raw)
-	if len(v.edits)+len(joined.edits) > 0 {
-		spans = append(spans, v.locate(joined.locate(m.find(joined.text)))...)
-	}
-	if len(v.edits) > 0 && len(joined.edits) > 0 { // a value may have such a line break in it
-		spans = append(spans, v.locate(m.find(v.text))...)
-	}
+	spans := joined.locate(m.find(nil, joined.text, 0, len(joined.text)))
+	return v.searchRaw(v.locate(joined.searchRaw(spans, m)), m)
+}
+
+// searchRaw finds a value that an edit broke, as a % just before it may.
+func (v *view) searchRaw(spans []span, m *matcher) []span {
+	v.around(func(edit) bool { return true }, func(from, to int) { spans = m.find(spans, v.raw, from, to) })
 	return spans
+}
+
+// findByRule returns where the rules apply in the raw text of an unescaped view.
+func (v *view) findByRule() []span {
+	spans, raw := v.locate(findByRule(v.text)), ruleSearch{text: v.raw}
+	// A value goes on after %20 or %22, which in the view would end it.
+	v.around(func(e edit) bool { return v.raw[e.rawAt] == '%' && !is(v.text[e.at], bare) }, func(from, to int) { spans = raw.find(spans, from, to) })
+	return spans
+}
+
+// around calls f for the stretches of raw text that are near the chosen edits.
+func (v *view) around(chosen func(edit) bool, f func(from, to int)) {
+	from, to := 0, 0
+	for _, e := range v.edits {
+		if !chosen(e) {
+			continue
+		}
+		if e.rawAt-decisive > to {
+			f(from, to)
+			from = e.rawAt - decisive
+		}
+		to = min(e.rawEnd+decisive, len(v.raw))
+	}
+	if from < to {
+		f(from, to)
+	}
 }
 
 // locate moves spans from the view to the raw text.
