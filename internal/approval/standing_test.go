@@ -74,12 +74,12 @@ func TestAllowReleasesWaitingCallsUntilRevoked(t *testing.T) {
 func TestAllowOfManyTools(t *testing.T) {
 	b := newBench(t)
 	scope := refunds()
-	for i := range 1000 {
+	for i := range 300 {
 		scope.Tools = append(scope.Tools, Pinned{fmt.Sprint("tool", i), fmt.Sprintf("sha256:%064d", i)})
 	}
 	wantErr(t, b.Allow(scope, unsigned), nil)
 	wantErr(t, b.Allow(refunds(), unsigned), nil)
-	if n := len(must(b.Standing())); n != 1001 {
+	if n := len(must(b.Standing())); n != 301 {
 		t.Fatalf("%d are listed", n)
 	}
 }

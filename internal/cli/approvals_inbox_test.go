@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -39,8 +40,7 @@ func TestLiveInbox(t *testing.T) {
 	}
 	keys, keyboard, err := os.Pipe()
 	check(err)
-	defer keys.Close()
-	defer keyboard.Close()
+	defer func() { check(errors.Join(keyboard.Close(), keys.Close())) }()
 	screen, out := io.Pipe()
 	reader := bufio.NewReader(screen)
 	answer := func(after, line string) {
