@@ -3,7 +3,6 @@ package e2e
 import (
 	"encoding/hex"
 	"fmt"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -119,12 +118,8 @@ func TestNIP98(t *testing.T) {
 		return finish(t, nostrPeer(t, "http", key, url, body))
 	}
 
-	ln, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	_, port, _ := net.SplitHostPort(ln.Addr().String())
-	must(t, ln.Close())
-	contains(t, node.fail("mcp", "ops", "--http", port), "a key of its own")
-	url := start(t, h.command("mcp", "ops", "--http", port, "--http-allowed-hosts", "a.example", "b.example")).await(t, `serving MCP at (\S+)`)
+	contains(t, node.fail("mcp", "ops", "--http", "0"), "a key of its own")
+	url := start(t, h.command("mcp", "ops", "--http", "0", "--http-allowed-hosts", "a.example", "b.example")).await(t, `serving MCP at (\S+)`)
 	contains(t, post(bob, url, "box.say", wordArgs("hi")), "unauthorized")
 	parked := post(ann, url, "box.note", wordArgs("hi"))
 	contains(t, parked, "200 {", "approval_required")

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -39,7 +40,7 @@ type opsFlags struct {
 	config.Ops
 	seconds float64
 	stdio   bool
-	port    uint16
+	port    string
 	hosts   []string
 }
 
@@ -57,7 +58,7 @@ func (f *opsFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar((*string)(&f.Catalogue), "catalogue", "", "read the catalogue from this `file`, instead of asking a Sluice node")
 	flags.BoolVar(&f.Plaintext, "plaintext", false, "allow arguments and results in the clear on a relay that is not on loopback")
 	flags.BoolVar(&f.stdio, "stdio", false, "serve over stdio, which is the default")
-	flags.Uint16Var(&f.port, "http", 0, "serve HTTP with NIP-98 on this `port` of 127.0.0.1")
+	flags.StringVar(&f.port, "http", "", "serve HTTP with NIP-98 on this `port` of 127.0.0.1")
 	flags.StringSliceVar(&f.hosts, "http-allowed-hosts", nil, "further `names` to take in the Host header (default $NOSTRHOST_MCP_ALLOWED_HOSTS)")
 }
 
@@ -96,10 +97,10 @@ func (f *opsFlags) open(a *app, cfg *config.Config, alone bool) (gate.Source, er
 }
 
 func (f *opsFlags) serve(a *app) (*httpMode, error) {
-	if f.port == 0 {
+	if f.port == "" {
 		return nil, nil
-	} else if f.stdio {
-		return nil, usagef("give --stdio or --http, not both")
+	} else if _, err := strconv.ParseUint(f.port, 10, 16); err != nil || f.stdio {
+		return nil, usagef("--http takes a port, such as 8930, and does not go with --stdio")
 	}
 	settings, err := f.settings(a, nil, true)
 	if err != nil {
@@ -110,7 +111,7 @@ func (f *opsFlags) serve(a *app) (*httpMode, error) {
 	if f.hosts == nil {
 		f.hosts = ops.Split(os.Getenv("NOSTRHOST_MCP_ALLOWED_HOSTS"))
 	}
-	return &httpMode{listen: fmt.Sprintf("127.0.0.1:%d", f.port), hosts: f.hosts, authenticators: []front.Authenticator{nip98{a}}}, nil
+	return &httpMode{listen: "127.0.0.1:" + f.port, hosts: f.hosts, authenticators: []front.Authenticator{nip98{a}}}, nil
 }
 
 // nip98 knows a caller by the Nostr key that signed its request. Any key will

@@ -123,7 +123,10 @@ func (n *Node) serve(ctx context.Context, connect func(context.Context) error) e
 	n.mu.Lock() // launch has seen that serving is over, or has counted its work
 	peers := n.peers
 	n.mu.Unlock()
-	n.work.Wait()
+	wasBusy := n.busy.Load() > 0
+	if n.work.Wait(); wasBusy {
+		time.Sleep(100 * time.Millisecond) // for the last results to leave; they are stored either way
+	}
 	disconnect()
 	for _, done := range peers {
 		close(done)

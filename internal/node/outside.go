@@ -103,14 +103,11 @@ func (o *outside) listen(ctx context.Context, conn *nostr.Conn) error {
 	}
 
 	// Rights go first, so that a request does not slip in before a later revocation.
-	order := []int{operation.Grant, operation.Revocation, operation.Delegation, operation.Request, operation.Approval}
-	rank := func(e *nostr.Event) int {
-		return slices.Index(order, cmp.Or(map[int]int{operation.Rejection: operation.Approval}[e.Kind], e.Kind))
-	}
+	rank := map[int]int{operation.Revocation: 1, operation.Delegation: 2, operation.Request: 3, operation.Approval: 4, operation.Rejection: 4}
 	mu.Lock()
 	defer mu.Unlock()
 	slices.SortFunc(backlog, func(a, b *nostr.Event) int {
-		return cmp.Or(rank(a)-rank(b), cmp.Compare(a.CreatedAt, b.CreatedAt), a.Kind-b.Kind)
+		return cmp.Or(rank[a.Kind]-rank[b.Kind], cmp.Compare(a.CreatedAt, b.CreatedAt), a.Kind-b.Kind)
 	})
 	for _, e := range backlog {
 		if _, err := o.node.events.Get(e.ID); err != nil {
@@ -134,6 +131,9 @@ func (n *Node) oldestOpen(now time.Time) int64 {
 }
 
 func (o *outside) take(e *nostr.Event) error {
+	if e.Kind == operation.Grant && !o.node.ReadsAll(e.PubKey) {
+		return nil // on a shared relay, other programs use this kind too
+	}
 	err := relay.Check(e)
 	if err == nil {
 		err = o.node.Receive(e)

@@ -16,6 +16,9 @@ import (
 	"sluice/internal/store"
 )
 
+// maxFromStranger is the size of the largest event from a key that has no standing.
+const maxFromStranger = 8 << 10
+
 // job is an open operation.
 type job struct {
 	request *nostr.Event
@@ -42,7 +45,10 @@ func (j *job) tags() []nostr.Tag {
 }
 
 func (n *Node) newJob(request *nostr.Event) (*job, error) {
-	j := &job{request: request, settled: make(chan struct{}), readers: slices.Compact([]string{request.PubKey, operation.Actor(request)})}
+	j := &job{request: request, settled: make(chan struct{}), readers: []string{request.PubKey}}
+	if n.actsForOthers(request.PubKey) {
+		j.readers = append(j.readers, operation.Actor(request))
+	}
 	content, err := operation.Content(n.key, request)
 	if err == nil {
 		err = rawjson.Check(content)
@@ -64,9 +70,13 @@ func (n *Node) ReadsAll(key string) bool {
 	return key == n.key.Public() || slices.Contains(n.settings().Admins, config.NostrID(key))
 }
 
+func (n *Node) actsForOthers(key string) bool {
+	return n.ReadsAll(key) || slices.Contains(n.settings().Brokers, config.NostrID(key))
+}
+
 // known reports whether a key has any standing on this node.
 func (n *Node) known(rights operation.Rights, key string) bool {
-	return rights.HoldsAny(key, time.Now()) || slices.Contains(n.settings().Brokers, config.NostrID(key))
+	return rights.HoldsAny(key, time.Now()) || n.actsForOthers(key)
 }
 
 // Receive implements relay.Host.
@@ -75,13 +85,20 @@ func (n *Node) Receive(e *nostr.Event) error {
 	if err != nil {
 		return err
 	}
-	now, known := time.Now(), n.known(rights, e.PubKey)
+	// A broker signs for whoever asks it, so its actor's standing counts as well.
+	who := e.PubKey
+	if e.Kind == operation.Request && n.actsForOthers(who) {
+		who = operation.Actor(e)
+	}
+	known := n.known(rights, who)
 	switch {
-	case e.CreatedAt > now.Add(operation.Window).Unix():
+	case e.CreatedAt > time.Now().Add(operation.Window).Unix():
 		return nostr.Rejection("invalid: this is dated over 10 minutes ahead; check the clock")
 	case e.Kind == operation.Request && cmp.Or(e.Tag("p"), n.key.Public()) != n.key.Public():
 		return nostr.Rejection("restricted: this is for another node; this one's key is " + nostr.Npub(n.key.Public()))
-	case !known && (!n.stranger.Allow(e.PubKey) || !n.strangers.Allow(fmt.Sprint(e.Kind == operation.Request))):
+	case !known && len(e.JSON()) > maxFromStranger:
+		return nostr.Rejection("restricted: this is too large an event from a key that has no grant")
+	case !known && (!n.stranger.Allow(who) || !n.strangers.Allow(fmt.Sprint(e.Kind == operation.Request))):
 		return nostr.Rejection("rate-limited: too many events from keys that have no grant")
 	}
 	switch e.Kind {
@@ -113,10 +130,7 @@ func (n *Node) takeRequest(e *nostr.Event, known bool) error {
 		return nostr.Rejection("invalid: " + err.Error())
 	}
 	keep := n.settings().Keep.D()
-	if !known {
-		// Whoever names an actor that it may not act for gives that actor nothing to read.
-		j.readers, keep = j.readers[:1], time.Hour
-	} else if j.call.Tool == operation.CatalogueTool {
+	if !known || j.call.Tool == operation.CatalogueTool {
 		keep = time.Hour
 	}
 	j.expires = time.Now().Add(keep).Unix()

@@ -6,10 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"time"
 
-	"sluice/internal/config"
 	"sluice/internal/gate"
 	"sluice/internal/ledger"
 	"sluice/internal/mcp"
@@ -68,7 +66,7 @@ func (n *Node) run(j *job) {
 // check makes the protocol's checks in its order. It returns no tool for a request for the catalogue.
 func (n *Node) check(j *job) (*offer, *policy.Tool, error) {
 	actor, signer, settings := operation.Actor(j.request), j.request.PubKey, n.settings()
-	if actor != signer && !n.ReadsAll(signer) && !slices.Contains(settings.Brokers, config.NostrID(signer)) {
+	if actor != signer && !n.actsForOthers(signer) {
 		return nil, nil, refusal(operation.UnauthorizedActor)
 	}
 	rights, err := n.rights.Now(settings)

@@ -27,8 +27,9 @@ const (
 	maxFilters       = 16
 	maxValues        = 1024 // in one filter
 	maxLimit         = 500
-	maxAnswer        = 8 << 20 // bytes of stored events for one filter
-	maxKeys          = 8       // that one connection authenticates as
+	maxAnswer        = 8 << 20  // bytes of stored events for one filter
+	maxQueued        = 64 << 20 // bytes of new events that wait for one slow client
+	maxKeys          = 8        // that one connection authenticates as
 )
 
 // Host is what a relay serves.

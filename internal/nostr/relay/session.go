@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/coder/websocket"
@@ -28,7 +29,10 @@ type session struct {
 	challenge string
 	alive     context.Context
 	end       context.CancelFunc
-	out       chan []byte
+	socket    *websocket.Conn
+	// live holds new events until they are written, and queued is their size.
+	live   chan []byte
+	queued atomic.Int64
 
 	// A run of events of one kind is taken in at once, to share syncs. Any other
 	// message waits for it, so that an approval never overtakes its request.
@@ -41,7 +45,7 @@ type session struct {
 }
 
 func newSession(req *http.Request, r *Relay) *session {
-	s := &session{relay: r, host: req.Host, challenge: rand.Text(), out: make(chan []byte, 2048), subscriptions: map[string][]nostr.Filter{}}
+	s := &session{relay: r, host: req.Host, challenge: rand.Text(), live: make(chan []byte, 2048), subscriptions: map[string][]nostr.Filter{}}
 	s.alive, s.end = context.WithCancel(req.Context())
 	s.run.SetLimit(64)
 	return s
@@ -51,7 +55,8 @@ func (s *session) serve(socket *websocket.Conn) {
 	defer socket.CloseNow() //nolint:errcheck // nothing more is said on it
 	defer s.settle()
 	socket.SetReadLimit(maxMessage)
-	go s.write(socket)
+	s.socket = socket
+	go s.forward()
 	s.send("AUTH", rawjson.Quote(s.challenge))
 	for {
 		_, data, err := socket.Read(s.alive)
@@ -80,26 +85,27 @@ func (s *session) serve(socket *websocket.Conn) {
 
 func (s *session) settle() { _ = s.run.Wait() } // nothing in it fails
 
-func (s *session) write(socket *websocket.Conn) {
-	defer s.end()
-	for err := error(nil); err == nil; {
+func (s *session) forward() {
+	for {
 		select {
 		case <-s.alive.Done():
 			return
-		case message := <-s.out:
-			ctx, cancel := context.WithTimeout(s.alive, 30*time.Second)
-			err = socket.Write(ctx, websocket.MessageText, message)
-			cancel()
+		case message := <-s.live:
+			s.write(message)
+			s.queued.Add(-int64(len(message)))
 		}
 	}
 }
 
-func (s *session) send(verb string, parts ...rawjson.Value) {
-	select {
-	case s.out <- nostr.Message(verb, parts...):
-	case <-s.alive.Done():
+func (s *session) write(message []byte) {
+	ctx, cancel := context.WithTimeout(s.alive, 30*time.Second)
+	defer cancel()
+	if s.socket.Write(ctx, websocket.MessageText, message) != nil {
+		s.end()
 	}
 }
+
+func (s *session) send(verb string, parts ...rawjson.Value) { s.write(nostr.Message(verb, parts...)) }
 
 // offer never waits. A client that has fallen far behind is dropped, and catches up from the store.
 func (s *session) offer(record Record, encoded func() rawjson.Value) {
@@ -107,11 +113,12 @@ func (s *session) offer(record Record, encoded func() rawjson.Value) {
 	defer s.mu.Unlock()
 	for id, filters := range s.subscriptions {
 		if slices.ContainsFunc(filters, func(f nostr.Filter) bool { return f.Matches(record.Event) }) && s.relay.visible(s.keys)(record) {
-			select {
-			case s.out <- nostr.Message("EVENT", rawjson.Quote(id), encoded()):
-			default:
+			message := nostr.Message("EVENT", rawjson.Quote(id), encoded())
+			if s.queued.Add(int64(len(message))) > maxQueued || len(s.live) == cap(s.live) {
 				s.end()
+				return
 			}
+			s.live <- message
 		}
 	}
 }

@@ -58,7 +58,7 @@ func parseTemplate(argv []string, schema rawjson.Value) (*template, error) {
 			case i == 0:
 				return nil, errors.New("the program itself cannot come from an argument")
 			case isScript(argv[:i]):
-				return nil, fmt.Errorf(`a shell would run {%s} as code; pass it after the script, as in [sh, -c, 'echo "$1"', sh, "{%[1]s}"]`, name)
+				return nil, fmt.Errorf(`{%s} would be run as code; pass it after the script, as in [sh, -c, 'echo "$1"', sh, "{%[1]s}"]`, name)
 			case w.isOption() && !strings.Contains(w.texts[0], "="):
 				return nil, fmt.Errorf("in %q the value would be part of an option's name; write --option={%s}, or two elements", element, name)
 			case !always && !w.isOption() && i < len(argv)-1:
@@ -90,7 +90,7 @@ func parseWord(element string) (w word, err error) {
 	return w, err
 }
 
-// isScript reports whether a shell takes the element after these as code. Windows'
+// isScript reports whether a shell or an interpreter takes the element after these as code. Windows'
 // shells and batch files read their whole command line that way.
 func isScript(before []string) bool {
 	last := before[len(before)-1]
@@ -99,6 +99,10 @@ func isScript(before []string) bool {
 		switch program {
 		case "sh", "bash", "dash", "ash", "ksh", "zsh", "fish":
 			return strings.HasPrefix(last, "-") && !strings.HasPrefix(last, "--") && strings.Contains(last, "c")
+		case "python", "python3":
+			return last == "-c"
+		case "node", "perl", "ruby":
+			return last == "-e"
 		case "powershell", "pwsh":
 			return !slices.ContainsFunc(before, func(e string) bool { return strings.EqualFold(e, "-File") })
 		}

@@ -109,7 +109,7 @@ func (s *Source) read(ctx context.Context) (*operation.Catalogue, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", origin, err)
 	}
-	if server := string(s.settings.Server); server != "" && cat.Node != "" && cat.Node != server {
+	if server := s.server(); server != "" && cat.Node != "" && cat.Node != server {
 		return nil, fmt.Errorf("%s is the catalogue of the node %s, not of %s", origin, nostr.Npub(cat.Node), nostr.Npub(server))
 	}
 	return cat, nil
@@ -169,9 +169,9 @@ func (s *Source) newOffer(cat *operation.Catalogue) *offer {
 			ReadOnly: entry.Reads(), Destructive: entry.Effect == "destructive" || entry.Effect == "power",
 			Run: func(ctx context.Context, c *gate.Admitted) (rawjson.Value, error) { return s.run(ctx, c, cat, entry) },
 		}
-		if !entry.Reads() {
-			tool.Review = s.review
-		} else if tool.Consent = policy.Unasked; cat.Node != "" || !mentionsSecret(string(entry.Output)) {
+		if tool.Consent = policy.Unasked; !entry.Reads() {
+			tool.Consent, tool.Review = s.consent(string(s.settings.Actor)), s.review
+		} else if cat.Node != "" || !mentionsSecret(string(entry.Output)) {
 			// A concealed value would not fit a schema that names it.
 			tool.Output = objectSchema(entry.Output)
 		}
@@ -198,11 +198,17 @@ func objectSchema(schema rawjson.Value) string {
 	return string(schema)
 }
 
-// review leaves a write to the node, unless the node would take it for an admin's and run it unasked.
-func (s *Source) review(_ context.Context, p *gate.Peer, _ rawjson.Value) (gate.Review, error) {
-	if !s.asAdmin(p) {
-		return gate.Review{Consent: policy.Unasked}, nil
+// consent leaves a write to the node, unless the node could take it for an admin's and run it unasked.
+func (s *Source) consent(actor string) policy.Consent {
+	if s.settings.asAdmin(actor) {
+		return policy.AskUnlessNamed
 	}
+	return policy.Unasked
+}
+
+// review is consent for one caller. An approval then covers this node and actor only.
+func (s *Source) review(_ context.Context, p *gate.Peer, _ rawjson.Value) (gate.Review, error) {
 	actor, _ := s.actor(p)
-	return gate.Review{Detail: merge(member("node", s.server()), member("as_admin", cmp.Or(actor, s.settings.Agent.Public())))}, nil
+	detail := merge(member("node", s.server()), member("actor", cmp.Or(actor, s.settings.Agent.Public())))
+	return gate.Review{Consent: s.consent(actor), Detail: detail}, nil
 }

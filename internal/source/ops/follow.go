@@ -18,7 +18,7 @@ var stepKinds = []int{operation.Approval, operation.Rejection, operation.Started
 
 // subscribe opens the one subscription that serves every call on a connection.
 func (s *Source) subscribe(ctx context.Context, conn *nostr.Conn) error {
-	// Some relays read a limit of 0 as none.
+	// It wants nothing stored. Since is for the relays that read a limit of 0 as none.
 	_, err := conn.Subscribe(ctx, func(e *nostr.Event) {
 		s.mu.Lock()
 		steps := s.chains[operation.Subject(e)]
@@ -26,7 +26,7 @@ func (s *Source) subscribe(ctx context.Context, conn *nostr.Conn) error {
 		if steps != nil {
 			steps.add(e)
 		}
-	}, nostr.Filter{Kinds: stepKinds, Authors: s.admins(), Limit: new(1)})
+	}, nostr.Filter{Kinds: stepKinds, Authors: s.admins(), Limit: new(0), Since: time.Now().Add(-2 * operation.Window).Unix()})
 	return err
 }
 

@@ -71,11 +71,6 @@ func (s *Source) actor(p *gate.Peer) (key, from string) {
 	return "", "unbound"
 }
 
-func (s *Source) asAdmin(p *gate.Peer) bool {
-	actor, _ := s.actor(p)
-	return s.settings.isAdmin(actor) || s.settings.isAdmin(s.settings.Agent.Public())
-}
-
 // server returns the key whose word is believed, or "".
 func (s *Source) server() string {
 	if o := s.shelf.current.Load(); s.settings.Server == "" && o != nil {
@@ -125,7 +120,7 @@ func (s *Source) run(ctx context.Context, c *gate.Admitted, cat *operation.Catal
 		return nil, err
 	}
 	w := wait{patience: 3 * time.Second, total: s.settings.Timeout.D(), progress: c.Progress}
-	if !entry.Reads() && (cat.Node != "" || !s.asAdmin(c.Peer())) {
+	if !entry.Reads() && (cat.Node != "" || !s.settings.asAdmin(actor)) {
 		w.toStart = min(glance, w.total/2)
 	}
 	steps, err := s.follow(ctx, request, w)
@@ -251,7 +246,8 @@ func (s *Source) describe(_ context.Context, c *gate.Admitted) (rawjson.Value, e
 		Problem     *string `json:"catalogue_error,omitzero"`
 	}{
 		Server: "sluice", Version: mcp.Version(), Tools: len(offer.catalogue.Operations) + 2, Relay: string(s.settings.Relay),
-		Agent: s.settings.Agent.Public(), Verified: s.server() != "", Encrypted: offer.catalogue.Node != "", Problem: s.shelf.problem.Load(),
+		Agent: s.settings.Agent.Public(), Verified: s.server() != "", Encrypted: offer.catalogue.Node != "" && offer.catalogue.Digest != "",
+		Problem: s.shelf.problem.Load(),
 	}
 	var actor string
 	if actor, status.ActorSource = s.actor(c.Peer()); actor != "" {

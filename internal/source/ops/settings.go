@@ -75,9 +75,12 @@ func (s *Settings) fill(from *config.Ops) {
 	}
 }
 
-// isAdmin counts the server's key too: on a small NostrHost node it is the operator's.
-func (s *Settings) isAdmin(key string) bool {
-	return key != "" && (slices.Contains(s.Admins, config.NostrID(key)) || key == string(s.Server))
+// asAdmin reports whether a request for actor is signed by or for an admin.
+// The server's key counts: on a small NostrHost node it is the operator's.
+func (s *Settings) asAdmin(actor string) bool {
+	return slices.ContainsFunc(append(config.Hex(s.Admins), string(s.Server)), func(admin string) bool {
+		return admin != "" && (admin == actor || admin == s.Agent.Public())
+	})
 }
 
 func fromVariables() (config.Ops, error) {
