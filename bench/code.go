@@ -45,7 +45,7 @@ func codeSuite(e *env) error {
 		return err
 	}
 	report("run_script, in a process of its own", short(took), "")
-	if err := timeRuns(c, "built in", "sluice.local", 2*time.Millisecond); err != nil {
+	if err := timeRuns(c, "built in", "sluice.local", "host_busy", 2*time.Millisecond); err != nil {
 		return err
 	}
 	if err := e.start(outside); err != nil {
@@ -54,7 +54,7 @@ func codeSuite(e *env) error {
 	if err := answersWith(c, "js_runtime_get", "{}", "host outside "); err != nil {
 		return err
 	}
-	return timeRuns(c, "over the relay", "outside", 5*time.Millisecond)
+	return timeRuns(c, "over the relay", "outside", "sluice.local", 5*time.Millisecond)
 }
 
 const smallSource = `{"source":"40 + 2"}`
@@ -71,7 +71,8 @@ func answersWith(c *client, tool, args, want string) error {
 	}
 }
 
-func timeRuns(c *client, where, host string, target time.Duration) error {
+// timeRuns times the runs on one host. While its slot is taken, a run's result holds the text whenBusy.
+func timeRuns(c *client, where, host, whenBusy string, target time.Duration) error {
 	ranThere := `"json":42},"stdout":"","stderr":"","diagnostics":[],"runtime":{"hostId":"` + host + `"`
 	took, err := medianTime(1000, func() error { return c.expect("js_eval", smallSource, ranThere) })
 	if err != nil {
@@ -85,7 +86,7 @@ func timeRuns(c *client, where, host string, target time.Duration) error {
 		// A cancelled request gets no response, so this waits until the gateway ends.
 		go c.exchange(&mcp.Message{ID: id, Method: "tools/call", Params: rawjson.Value(`{"name":"js_eval","arguments":{"source":"for (;;);"}}`)}) //nolint:errcheck // see above
 		time.Sleep(50 * time.Millisecond)
-		if err := answersWith(c, "js_eval", smallSource, "host_busy"); err != nil {
+		if err := answersWith(c, "js_eval", smallSource, whenBusy); err != nil {
 			return err
 		}
 		if cancels[i], err = medianTime(1, func() error {
