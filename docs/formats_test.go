@@ -25,12 +25,16 @@ type vector map[string]string
 
 func (v vector) in() rawjson.Value { return rawjson.Value(v["in"]) }
 
-// formats compute what a vector's out should be.
-var formats = map[string]func(vector) (string, error){
-	"canonical": func(v vector) (string, error) { return string(rawjson.Canonical(v.in())), nil },
-	"digest":    func(v vector) (string, error) { return rawjson.Digest(v["domain"], v.in()), nil },
-	"pin":       func(v vector) (string, error) { return pin.NewItem(pin.Kind(v["kind"]), "", v.in()).Hash, nil },
-	"signature": func(v vector) (string, error) {
+// compute returns what a vector's out should be.
+func (v vector) compute(format string) (string, error) {
+	switch format {
+	case "canonical":
+		return string(rawjson.Canonical(v.in())), nil
+	case "digest":
+		return rawjson.Digest(v["domain"], v.in()), nil
+	case "pin":
+		return pin.NewItem(pin.Kind(v["kind"]), "", v.in()).Hash, nil
+	case "signature":
 		key, err := signed.PublisherKey("acme", []byte("-----BEGIN PUBLIC KEY-----\n"+v["key"]+"\n-----END PUBLIC KEY-----\n"))
 		if err != nil || key.ID != v["kid"] {
 			return "", errors.Join(err, errors.New("the key does not have that kid"))
@@ -41,8 +45,7 @@ var formats = map[string]func(vector) (string, error){
 			return "", err
 		}
 		return string(rawjson.From(p.Claims)), nil
-	},
-	"action": func(v vector) (string, error) {
+	case "action":
 		parts := slices.Collect(rawjson.Elements(v.in()))
 		text := func(i int) string { return rawjson.Text(parts[i]) }
 		a := policy.Action{
@@ -50,23 +53,21 @@ var formats = map[string]func(vector) (string, error){
 			Tool: &policy.Tool{Source: policy.Source{Name: text(3), Target: text(4)}, Name: text(5), Hash: text(6)},
 		}
 		return a.Digest(nil), nil
-	},
-	"statement": func(v vector) (string, error) {
+	case "statement":
 		var s approval.Statement
 		err := json.Unmarshal(v.in(), &s)
 		return string(s.Bytes()), err
-	},
-	"payload": func(v vector) (string, error) {
+	case "payload":
 		salt, err := hex.DecodeString(v["salt"])
 		return ledger.PayloadDigest(ledger.Kind(v["kind"]), salt, v.in()), err
-	},
-	"proof": func(v vector) (string, error) {
+	case "proof":
 		proven, err := ledger.CheckProof(v.in(), v["key"])
 		if err != nil {
 			return "", err
 		}
 		return string(proven.Leaf), nil
-	},
+	}
+	return "", errors.New("no such format")
 }
 
 func TestVectors(t *testing.T) {
@@ -87,11 +88,11 @@ func TestVectors(t *testing.T) {
 			}
 		}
 		seen[block[1]] = true
-		if got, err := formats[block[1]](v); err != nil || got != v["out"] {
+		if got, err := v.compute(block[1]); err != nil || got != v["out"] {
 			t.Errorf("%s: got %s, %v; want %s", block[1], got, err, v["out"])
 		}
 	}
-	if len(seen) != len(formats) {
+	if len(seen) < 8 {
 		t.Errorf("formats.md has vectors only for %v", seen)
 	}
 }

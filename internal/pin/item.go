@@ -74,10 +74,10 @@ func (i Item) key() key { return key{i.Kind, i.Name} }
 // Label names an item as commands take it: SOURCE/TOOL, SOURCE/prompt:NAME,
 // SOURCE/app:URI or SOURCE/instructions:.
 func Label(source string, kind Kind, name string) string {
-	return source + "/" + key{kind, name}.String()
+	return source + "/" + key{kind, name}.label()
 }
 
-func (k key) String() string {
+func (k key) label() string {
 	switch k.kind {
 	case Tool:
 		return k.name

@@ -54,7 +54,9 @@ type Listing struct {
 	// Relist, if set, lists the source afresh as a client of another profile.
 	Relist func(profile string) ([]Item, error)
 	// Partial says nothing about other items. It is for an App's page, which
-	// is read on demand, and for items that came from Pins.Pinned.
+	// is read on demand, and for items that came from Pins.Pinned. Those may be
+	// older than the registry, so their signatures are not checked: they may be
+	// listed, but a call needs a whole listing.
 	Partial bool
 
 	mu   sync.Mutex
@@ -135,7 +137,7 @@ func (p *Pins) verify(l *Listing) (offers []offer, err error) {
 	for i, item := range l.Items {
 		offers[i].Version = Version{Hash: item.Hash, Definition: item.Definition}
 		publisher := l.Signing.Expected(item.Name)
-		if publisher == "" || item.Kind != Tool {
+		if publisher == "" || item.Kind != Tool || l.Partial {
 			continue
 		}
 		want := signed.Want{Publisher: publisher, Server: l.Signing.Server, Tool: item.Name, Hash: item.Hash}

@@ -87,7 +87,7 @@ func (p *Pins) each(selector string, f func(source string, item siblings)) error
 			if r != items[r.key][0] {
 				continue
 			}
-			if names = append(names, r.key.String()); pattern == "" || config.Match(pattern, r.key.String()) {
+			if names = append(names, r.label()); pattern == "" || config.Match(pattern, r.label()) {
 				found = true
 				f(source, items[r.key])
 			}

@@ -150,6 +150,11 @@ func TestSignaturesAreNeverTrustedOnFirstUse(t *testing.T) {
 	if got := p.expect(running, Pinned); rawjson.Text(rawjson.Get(got[0].Provenance, "publisher")) != "acme" {
 		t.Errorf("the provenance is %s", got[0].Provenance)
 	}
+	asleep := offer(tool("a", "")) // as it is listed from the pins, whatever the registry now says
+	asleep.Partial = true
+	if got := p.expect(asleep, Pinned); got[0].Provenance == nil {
+		t.Error("a tool listed from its pin lost its provenance")
+	}
 	p.expect(offer(altered, acme.sign(tool("late", ""), Item{}, "1.0.0")), Unverified, New)
 	if err := signed.Remove(p.ledger, []signed.Key{acme.key}, "me"); err != nil {
 		t.Fatal(err)

@@ -98,6 +98,9 @@ func (r *round) judgeItem(i int) {
 	} else if !l.Builtin && !bytes.Equal(now.pin.Definition, o.Definition) {
 		status.Definition = now.pin.Definition
 	}
+	if l.Partial && l.Signing != nil && !now.waits() {
+		status.Provenance = now.pin.provenance()
+	}
 	v := verdict{status.State, o.terms(), status.Reason}
 	r.statuses, r.verdicts = append(r.statuses, status), append(r.verdicts, v)
 
@@ -214,7 +217,7 @@ func entry(source string, r *record, state State, rule, previous string) ledger.
 		Problem  string `json:"problem,omitzero"`
 	}{r.kind, r.profile, previous, r.offer.problem})
 	return ledger.Entry{
-		Kind: ledger.KindPin, Source: source, Tool: r.key.String(), Status: string(state), Rule: rule,
+		Kind: ledger.KindPin, Source: source, Tool: r.label(), Status: string(state), Rule: rule,
 		Definition: v.Hash, Provenance: v.provenance(), Data: data,
 	}
 }
