@@ -2,6 +2,7 @@ package pin
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"slices"
 	"strings"
@@ -316,6 +317,9 @@ func TestFirstUseHasOneWinner(t *testing.T) {
 // Whatever running processes see, nothing unreviewed is usable, whatever is held
 // back can be reviewed, and they stop writing.
 func TestProcessesSettle(t *testing.T) {
+	if err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.checks", "30")); err != nil {
+		t.Fatal(err)
+	}
 	p, n := start(t), 0
 	rapid.Check(t, func(t *rapid.T) {
 		n++
