@@ -165,6 +165,19 @@ func TestVaultLockCannotRaceAWrite(t *testing.T) {
 	vaultHost{h.connect("mcp", "vault")}.do("list_vaults", `{}`)
 }
 
+func TestVaultLockOverHTTP(t *testing.T) {
+	t.Parallel()
+	h := newHome(t, "vault: {}")
+	ann, bob := h.token("ann"), h.token("bob")
+	url, _ := h.serve()
+	for _, modern := range []bool{false, true} {
+		v := vaultHost{(&host{modern: modern}).http(t, url+"/vault", ann)}
+		v.do("session_lock", `{}`)
+		equal(t, "a call after the lock", v.outcome("list_vaults", `{}`), "locked")
+		contains(t, vaultHost{(&host{modern: modern}).http(t, url+"/vault", bob)}.do("session_status", `{}`), `"identity":"bob"`, `"locked":false`)
+	}
+}
+
 func TestVaultDemo(t *testing.T) {
 	t.Parallel()
 	h := newHome(t, "policy: {rules: [{name: reveal, effect: allow, tools: [vault/reveal_secret, vault/share_secret]}]}")
@@ -231,4 +244,33 @@ servers:
 	sluicetest.Eventually(t, "the new variable", func() bool { return c.ok("env", `{"text":"KEY"}`) == rotated })
 	sluicetest.Eventually(t, "the new header", func() bool { remote.ok("echo", `{}`); return strings.Contains(h.read("remote"), "Bearer "+rotated) })
 	c.ok("write", writeBack)
+}
+
+func TestMasksProtectAFileOnARealServer(t *testing.T) {
+	t.Parallel()
+	server := filepath.Join(sluicetest.Peers(t), "node_modules", ".bin", "mcp-server-filesystem")
+	h := newHome(t, "policy: {default: allow}")
+	original := "PORT=8080\nDB_PASSWORD=" + rand.Text() + "\nSESSION=" + h.newSecret("work/session") + "\n"
+	path := rawjson.Quote(h.write("app/.env", original))
+	c := h.connect("wrap", "--", server, filepath.Join(h.work, "app"))
+	read := c.call("read_text_file", fmt.Sprintf(`{"path":%s}`, path))
+	seen := "PORT=8080\nDB_PASSWORD=" + redact.Mask("password") + "\nSESSION=" + redact.Mask("secret") + "\n"
+	equal(t, "the file as read", mcp.ResultText(read), seen)
+	equal(t, "its structured content", text(read, "structuredContent", "content"), seen)
+
+	edited := rawjson.Quote(strings.Replace(seen, "8080", "9090", 1))
+	equal(t, "writing it back", decision(c.call("write_file", fmt.Sprintf(`{"path":%s,"content":%s}`, path, edited)), "status"), "denied")
+	c.ok("edit_file", fmt.Sprintf(`{"path":%s,"edits":[{"oldText":"PORT=8080","newText":"PORT=9090"}]}`, path))
+	equal(t, "the file", h.read("app/.env"), strings.Replace(original, "8080", "9090", 1))
+}
+
+func TestSharedKeysAreRecovered(t *testing.T) {
+	t.Parallel()
+	h := newHome(t, fmt.Sprintf("store: %q", sluicetest.Database(t)))
+	h.env = append(h.env, "SLUICE_PASSPHRASE=the forgotten one")
+	value, key := h.newSecret("work/key"), h.run("keys", "recovery-key")
+	h.env = append(h.env, "SLUICE_PASSPHRASE=a new one")
+	contains(t, h.fail("secret", "list"), "passphrase is wrong")
+	equal(t, "the status of recover", h.try(key, "keys", "recover").status, 0)
+	equal(t, "the secret", h.run("secret", "show", "work/key"), value+"\n")
 }

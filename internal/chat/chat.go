@@ -111,7 +111,7 @@ func (c *Chats) sign(ch *charter) (text, signature []byte, err error) {
 	var recipients []age.Recipient
 	var signer ed25519.PrivateKey
 	for _, member := range ch.Members {
-		id, err := c.vault.Identity(c.store, member)
+		id, err := c.vault.Identity(member)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -217,7 +217,7 @@ func (c *Chats) open(member, id string) (*opened, error) {
 	if o, ok := c.opened.Load(seen); ok {
 		return o.(*opened), nil
 	}
-	self, err := c.vault.Identity(c.store, member)
+	self, err := c.vault.Identity(member)
 	if err != nil {
 		return nil, err
 	}
@@ -237,6 +237,6 @@ func (c *Chats) open(member, id string) (*opened, error) {
 
 // verify reports whether a signature is by the key pinned for an identity.
 func (c *Chats) verify(signer string, message, signature []byte) bool {
-	id, err := c.vault.Identity(c.store, signer)
+	id, err := c.vault.Identity(signer)
 	return err == nil && ed25519.Verify(id.Signing.Public().(ed25519.PublicKey), message, signature)
 }

@@ -74,7 +74,7 @@ func TestForgeriesShow(t *testing.T) {
 	// bob has the chat's key, so only the signature tells his words from ann's.
 	o, err := c.open("bob", id)
 	is(t, err, nil)
-	bob, err := c.vault.Identity(c.store, "bob")
+	bob, err := c.vault.Identity("bob")
 	is(t, err, nil)
 	header := (&envelope{seq: 2, sender: "ann", sent: 1}).header(id)
 	sealed := o.box.Seal([]byte("ann never said this"), header)

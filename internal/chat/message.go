@@ -50,7 +50,7 @@ func (c *Chats) Send(sender, id, text string) (*Message, error) {
 	if err != nil {
 		return nil, err
 	}
-	self, err := c.vault.Identity(c.store, sender)
+	self, err := c.vault.Identity(sender)
 	if err != nil {
 		return nil, err
 	}

@@ -131,10 +131,10 @@ func fold(out, text []byte) []byte {
 	return out
 }
 
-// pages reports whether a name is that of a page token.
+// pages reports whether a name is that of a page token, or of other state that has to come back as it is.
 func pages(name []byte) bool {
 	folded := fold(make([]byte, 0, maxName), name)
-	return slices.ContainsFunc([]string{"page", "pagination", "cursor", "continuation", "nexttoken", "synctoken"},
+	return slices.ContainsFunc([]string{"page", "pagination", "cursor", "continuation", "nexttoken", "synctoken", "requeststate"},
 		func(word string) bool { return bytes.Contains(folded, []byte(word)) })
 }
 

@@ -56,7 +56,9 @@ func (v *Vault) keysOf(name string) *Identity {
 }
 
 // Identity returns the keys of a known identity, if they are the ones pinned for it.
-func (v *Vault) Identity(db store.Reader, name string) (*Identity, error) {
+func (v *Vault) Identity(name string) (*Identity, error) { return v.identity(v.store, name) }
+
+func (v *Vault) identity(db store.Reader, name string) (*Identity, error) {
 	pin, err := scanPin(db.Row(selectPin+` WHERE name = $1`, name))
 	switch {
 	case errors.Is(err, store.ErrNoRows) && name == Owner:
@@ -76,7 +78,7 @@ func (v *Vault) Identity(db store.Reader, name string) (*Identity, error) {
 // Introduce pins those of the identities that are new.
 func (v *Vault) Introduce(by Actor, names ...string) error {
 	for _, name := range names {
-		if _, err := v.Identity(v.store, name); !errors.Is(err, ErrNotFound) {
+		if _, err := v.Identity(name); !errors.Is(err, ErrNotFound) {
 			if err != nil {
 				return err
 			}

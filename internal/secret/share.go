@@ -121,7 +121,7 @@ func limitOnward(c *change, s, own *Share) error {
 
 // grant stores a share that hands over ring.
 func (v *Vault) grant(c *change, s *Share, ring *keys.Ring) error {
-	holder, err := v.Identity(c, s.Holder)
+	holder, err := v.identity(c, s.Holder)
 	if err != nil {
 		return err
 	}

@@ -113,6 +113,9 @@ type subject struct {
 
 func (s *Source) reviewDisclosure(caller string, args *arguments) (gate.Review, error) {
 	access, key, err := s.Vault.Locate(caller, args.VaultID, args.KeyID)
+	if err == nil && args.Recipient != "" {
+		_, err = s.Vault.Identity(args.Recipient)
+	}
 	if err != nil {
 		return gate.Review{}, err
 	}
