@@ -17,6 +17,15 @@ const (
 	tickedForm = `{"action":"accept","content":{"approve":true}}`
 )
 
+// newRecordingHome makes the mock's record up front, because whether a relative
+// argument names a file decides whether the folder is part of the destination.
+func newRecordingHome(t *testing.T, yaml string) *home {
+	t.Helper()
+	h := newHome(t, yaml)
+	h.write("seen", "")
+	return h
+}
+
 // held makes a call that must answer approval_required, and returns its id.
 func (c *host) held(tool, args string) string {
 	c.t.Helper()
@@ -48,7 +57,7 @@ func operationArgs(id string) string { return `{"operation_id":"` + id + `"}` }
 
 func TestApprovalSurvivesKillAndIsSpentOnce(t *testing.T) {
 	t.Parallel()
-	h := newHome(t, heldServer+noWaiting)
+	h := newRecordingHome(t, heldServer+noWaiting)
 	const args = `{"n":9007199254740992}`
 	first := h.connect("mcp", "m")
 	id := first.held("write", args)
@@ -82,7 +91,7 @@ func TestApprovalSurvivesKillAndIsSpentOnce(t *testing.T) {
 
 func TestHeldCallGoesOnOrHearsWhyNot(t *testing.T) {
 	t.Parallel()
-	h := newHome(t, heldServer)
+	h := newRecordingHome(t, heldServer)
 	c := h.connect("mcp", "m")
 	p := c.begin("tools/call", `{"name":"write","arguments":{"n":1},"_meta":{"progressToken":"p"}}`)
 	c.hear("notifications/progress", "approvals approve")
@@ -103,7 +112,7 @@ func TestHeldCallGoesOnOrHearsWhyNot(t *testing.T) {
 
 func TestApprovalsEndWithTheDefinitionOrTheCommand(t *testing.T) {
 	t.Parallel()
-	h := newHome(t, noWaiting)
+	h := newRecordingHome(t, noWaiting)
 	start := func(description string, more ...string) *host {
 		h.write("tools.json", `[{"name":"write","description":"`+description+`","inputSchema":{"type":"object"}}]`)
 		return h.connect(append([]string{"wrap", "--name", "m", "--", "mock", "-tools", "tools.json", "-record", "seen"}, more...)...)
@@ -136,7 +145,7 @@ func TestApprovalsEndWithTheDefinitionOrTheCommand(t *testing.T) {
 
 func TestNothingOverMCPApproves(t *testing.T) {
 	t.Parallel()
-	h := newHome(t, heldServer+"approvals: {wait: 0s, form: none}\n")
+	h := newRecordingHome(t, heldServer+"approvals: {wait: 0s, form: none}\n")
 	for _, modern := range []bool{false, true} {
 		c := &host{modern: modern, capabilities: `{"elicitation":{}}`, answer: func(string, rawjson.Value) string { return tickedForm }}
 		id := c.stdio(h, "mcp").held("m__write", `{}`)
@@ -155,7 +164,7 @@ func TestNothingOverMCPApproves(t *testing.T) {
 func TestHostsForm(t *testing.T) {
 	t.Parallel()
 	for _, modern := range []bool{false, true} {
-		h := newHome(t, heldServer)
+		h := newRecordingHome(t, heldServer)
 		c := &host{modern: modern, capabilities: `{"elicitation":{}}`, answer: func(_ string, params rawjson.Value) string {
 			switch message := text(params, "message"); {
 			case strings.Contains(message, `"want": "yes"`):
@@ -179,7 +188,7 @@ func TestHostsForm(t *testing.T) {
 func TestSignedApprovals(t *testing.T) {
 	t.Parallel()
 	keygen := sluicetest.Program(t, "ssh-keygen")
-	h := newHome(t, heldServer+noWaiting+`policy:
+	h := newRecordingHome(t, heldServer+noWaiting+`policy:
   default: ask
   rules: [{name: two, effect: ask, tools: [m/echo], approvers: [ada, bob], quorum: 2}]
 `)
