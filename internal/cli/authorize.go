@@ -29,7 +29,7 @@ func (a *app) desk() (*approval.Desk, error) {
 }
 
 func keyFlag(cmd *cobra.Command, key *string) {
-	cmd.Flags().StringVar(key, "key", "", "sign with this SSH key `file` instead of ssh-agent (default $SLUICE_APPROVER_KEY)")
+	cmd.Flags().StringVar(key, "key", "", "sign with this SSH or Nostr key `file`, or bunker:// address, instead of ssh-agent (default $SLUICE_APPROVER_KEY)")
 }
 
 // word is the person's unsigned word.
@@ -55,7 +55,7 @@ func (a *app) sign(ctx context.Context, keyFile string, approvers []approval.App
 		for _, approver := range approvers {
 			names = append(names, approver.Name)
 		}
-		err = fmt.Errorf("this needs the signature of %s, and %w; load one with ssh-add, or name its file in SLUICE_APPROVER_KEY",
+		err = fmt.Errorf("this needs the signature of %s, and %w; load an SSH key with ssh-add, or name an SSH or Nostr key with --key or SLUICE_APPROVER_KEY",
 			strings.Join(slices.Compact(names), " or "), err)
 	}
 	return w, err
