@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"net"
 	"time"
@@ -116,7 +117,8 @@ func timeRuns(c *client, where, host, whenBusy string, target time.Duration) err
 		}); err != nil {
 			return err
 		}
-		if err := c.expect("js_eval", smallSource, ranThere); err != nil {
+		// An outside host's slot is busy until it has answered the cancel, and meanwhile a twin stands in.
+		if err := cmp.Or(c.expect("js_eval", smallSource, `"json":42`), answersWith(c, "js_eval", smallSource, ranThere)); err != nil {
 			return fmt.Errorf("after the %s: %w", runaway[0], err)
 		}
 		report(runaway[0]+", "+where, short(took), runaway[2]+", and the next run works")

@@ -162,11 +162,11 @@ func (c *scriptCall) ended(result rawjson.Value, err error) js.Answer {
 		message = mcp.ResultText(result)
 	default:
 		c.Status = "ok"
-		return js.Answer{Value: payload(result)}
+		return js.Answer{Value: string(payload(result))}
 	}
 	thrown := *c
 	thrown.Message = cmp.Or(message, "the tool failed and gave no reason")
-	return js.Answer{Error: rawjson.Set(rawjson.From(thrown), result, "result")}
+	return js.Answer{Error: string(rawjson.Set(rawjson.From(thrown), result, "result"))}
 }
 
 // payload is the part of a result that a script wants: the structured content,

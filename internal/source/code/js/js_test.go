@@ -213,9 +213,9 @@ func TestScripts(t *testing.T) {
 		out, err := e.Script(t.Context(), c.source, limits, func(tool string, args []byte) func() Answer {
 			return func() Answer {
 				if calls.Add(1); tool != "a/echo" {
-					return Answer{Error: rawjson.Value(`{"message":"no","status":"denied"}`)}
+					return Answer{Error: `{"message":"no","status":"denied"}`}
 				}
-				return Answer{Value: args}
+				return Answer{Value: string(args)}
 			}
 		})
 		matches(t, c.source, c.want, out, err)

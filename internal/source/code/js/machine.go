@@ -192,7 +192,7 @@ func (m *machine) settle(answers <-chan order) error {
 		case m.waiting > 0:
 			a := <-answers
 			m.waiting--
-			if _, err := m.control.Call(quickjs.UndefinedValue, "answer", a.Call, string(a.Value), string(a.Error)); err != nil {
+			if _, err := m.control.Call(quickjs.UndefinedValue, "answer", a.Call, a.Value, a.Error); err != nil {
 				return err
 			}
 		case m.ended:

@@ -35,12 +35,12 @@ type order struct {
 	Answer
 }
 
-// Answer is how a script's tool call ended.
+// Answer is how a script's tool call ended. Its JSON travels as text, which only the VM parses.
 type Answer struct {
 	// Value is what the call returns, unless Error is set.
-	Value rawjson.Value `json:"value,omitzero"`
+	Value string `json:"value,omitzero"`
 	// Error is an object whose members are copied to the error that the call throws.
-	Error rawjson.Value `json:"error,omitzero"`
+	Error string `json:"error,omitzero"`
 }
 
 // event is one line from a worker: printed text, a tool call, or the end of the run.

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"modernc.org/quickjs"
 )
 
@@ -22,7 +21,7 @@ func Worker([]string) int {
 	go func() {
 		for in := lines(os.Stdin, math.MaxInt32); in.Scan(); {
 			var o order
-			if json.Unmarshal(in.Bytes(), &o, jsontext.AllowInvalidUTF8(true)) != nil {
+			if json.Unmarshal(in.Bytes(), &o) != nil {
 				break
 			}
 			orders <- o
