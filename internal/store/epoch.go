@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -57,7 +58,9 @@ func (s *Store) watch(ctx context.Context) {
 		select {
 		case <-tick.C:
 			// A failed poll is safe to skip: no call runs without a write, and each write reads the epoch.
-			_ = s.Refresh()
+			if errors.Is(s.Refresh(), ErrAway) {
+				s.dropIdle()
+			}
 			if err := s.engine.lost(); err != nil {
 				s.lost.Store(&err)
 			}

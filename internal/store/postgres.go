@@ -21,11 +21,11 @@ import (
 )
 
 const (
-	connectTimeout = 3 * time.Second
+	connectTimeout = 2 * time.Second
 	// idleTimeout is how long a replica that was cut off in a transaction holds up the others.
-	idleTimeout = 3 * time.Second
+	idleTimeout = 2 * time.Second
 	// statementTimeout is longer, so that the others outlast that.
-	statementTimeout = 5 * time.Second
+	statementTimeout = 4 * time.Second
 )
 
 // OpenPostgres opens the database at a postgres:// URL, and migrates it as needed.
@@ -113,8 +113,8 @@ func (e postgres) send(w *writer, batch []statement) error {
 }
 
 func (postgres) explain(err error) error {
-	if err == nil || errors.Is(err, ErrAway) {
-		return err
+	if err == nil {
+		return nil
 	}
 	_, away := errors.AsType[net.Error](err)
 	for _, gone := range []error{io.EOF, io.ErrUnexpectedEOF, driver.ErrBadConn, sql.ErrConnDone, pgconn.ErrConnClosed} {

@@ -137,16 +137,12 @@ func step(stmt *sqlite3.Stmt, s statement) (err error) {
 }
 
 func (e *sqlite) explain(err error) error {
-	failure, ok := errors.AsType[*sqlite3.Error](err)
-	if !ok || error(failure) != err { //nolint:errorlint // a wrapped one is explained already
-		return err
-	}
-	switch failure.Code() {
-	case sqlite3.FULL:
-		return fmt.Errorf("%w; free some space in %s", err, filepath.Dir(e.path))
-	case sqlite3.BUSY:
+	switch {
+	case errors.Is(err, sqlite3.FULL), errors.Is(err, sqlite3.IOERR):
+		return fmt.Errorf("%w; check the disk and the free space at %s", err, filepath.Dir(e.path))
+	case errors.Is(err, sqlite3.BUSY):
 		return fmt.Errorf("%w; another program has kept %s locked", err, e.path)
-	case sqlite3.CORRUPT, sqlite3.NOTADB:
+	case errors.Is(err, sqlite3.CORRUPT), errors.Is(err, sqlite3.NOTADB):
 		return fmt.Errorf("%w; restore %s from a backup", err, e.path)
 	}
 	return err

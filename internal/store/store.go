@@ -67,9 +67,11 @@ type Store struct {
 	stopped chan struct{}
 }
 
+const connections = 8
+
 func open(db *sql.DB, e engine) (*Store, error) {
-	db.SetMaxOpenConns(8)
-	db.SetMaxIdleConns(8)
+	db.SetMaxOpenConns(connections)
+	db.SetMaxIdleConns(connections)
 	db.SetConnMaxIdleTime(30 * time.Second)
 	s := &Store{db: db, engine: e, reads: map[string]*sql.Stmt{}}
 	s.changed.Store(new(make(chan struct{})))
@@ -99,6 +101,12 @@ func (s *Store) close() error {
 	defer s.writing.Unlock()
 	s.dropWriter()
 	return s.db.Close()
+}
+
+// dropIdle closes the pooled connections, which would otherwise each be found dead in turn.
+func (s *Store) dropIdle() {
+	s.db.SetMaxIdleConns(0)
+	s.db.SetMaxIdleConns(connections)
 }
 
 // Head returns what Tx.SetHead last stored, or nil in a new store.

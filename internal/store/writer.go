@@ -55,6 +55,7 @@ func (s *Store) transact(migrating bool, f func(*Tx) error) (err error) {
 		if s.away = nil; errors.Is(err, ErrAway) {
 			s.away, s.awayTill = err, time.Now().Add(PollInterval)
 			s.dropWriter()
+			s.dropIdle()
 		} else if !committed {
 			s.rollBack()
 		}
@@ -98,6 +99,7 @@ func (s *Store) begin(migrating bool) (*Tx, error) {
 	if reused && errors.Is(err, ErrAway) && !errors.Is(err, context.DeadlineExceeded) {
 		// The connection ended while it was idle, and nothing has been written yet.
 		s.dropWriter()
+		s.dropIdle()
 		return s.begin(migrating)
 	}
 	tx.moved = moved != 0
@@ -130,8 +132,8 @@ func (s *Store) dropWriter() {
 }
 
 func (tx *Tx) prepare(ctx context.Context, query string) (*sql.Stmt, error) {
-	if err := tx.flush(); err != nil {
-		return nil, err
+	if tx.flush() != nil {
+		return nil, tx.failed // which the caller explains
 	}
 	if stmt := tx.w.stmts[query]; stmt != nil {
 		return stmt, nil
@@ -146,9 +148,9 @@ func (tx *Tx) prepare(ctx context.Context, query string) (*sql.Stmt, error) {
 // flush sends what is queued. Its failure is final, since it may have surfaced far from its cause.
 func (tx *Tx) flush() error {
 	if tx.failed == nil && len(tx.w.queue) > 0 {
-		tx.failed = tx.engine.explain(tx.engine.send(tx.w, tx.w.queue))
+		tx.failed = tx.engine.send(tx.w, tx.w.queue)
 		clear(tx.w.queue)
 		tx.w.queue = tx.w.queue[:0]
 	}
-	return tx.failed
+	return tx.engine.explain(tx.failed)
 }
