@@ -1,0 +1,46 @@
+package upstream
+
+import (
+	"strings"
+	"testing"
+
+	"sluice/internal/config"
+)
+
+func TestNameOf(t *testing.T) {
+	for line, want := range map[string]string{
+		"npx -y @modelcontextprotocol/server-filesystem@2026.8.31 /src": "server-filesystem",
+		"npx @playwright/mcp@latest":                                    "playwright-mcp",
+		"cmd /c npx.cmd -y tracker-mcp@1.2":                             "tracker-mcp",
+		"npx -y mcp-remote https://tracker.example/sse":                 "tracker.example",
+		"uvx --python 3.12 mcp-server-git==0.6 --repository .":          "mcp-server-git",
+		"python3.12 -m weather":                                         "weather",
+		"env DEBUG=1 node /opt/notes/dist/index.js":                     "notes",
+		"docker run -i --rm -e TOKEN registry.example/org/issues:v2":    "issues",
+		`C:\tools\db.exe --ro`:                                          "db",
+		"vault mcp":                                                     "vault-server",
+		"node":                                                          "node",
+	} {
+		words := strings.Fields(line)
+		if got := NameOf(&config.Server{Command: words[0], Args: words[1:]}); got != want {
+			t.Errorf("%s is named %q, want %q", line, got, want)
+		}
+	}
+	if got := NameOf(&config.Server{URL: "https://user:key@tracker.example:8443/v2/mcp?key=1"}); got != "tracker.example-8443" {
+		t.Errorf("a URL is named %q", got)
+	}
+}
+
+func TestTargetTellsDestinationsApart(t *testing.T) {
+	seen := map[string]bool{}
+	for i, s := range []*config.Server{
+		{Command: "db", Args: []string{"a b"}}, {Command: "db", Args: []string{"a", "b"}},
+		{Command: "db", Cwd: "/one"}, {Command: "db", Cwd: "/two"},
+		{Command: "db", Env: map[string]string{"DB": "test"}}, {Command: "db", Env: map[string]string{"DB": "live"}},
+		{URL: "https://user:hunter2@db.example"},
+	} {
+		if seen[Target(s)] = true; len(seen) != i+1 || strings.Contains(Target(s), "hunter2") {
+			t.Errorf("%+v has the target %s", s, Target(s))
+		}
+	}
+}
