@@ -22,6 +22,8 @@ type httpMode struct {
 	authenticators []front.Authenticator
 	// hosts are allowed beside those in http.hosts.
 	hosts []string
+	// public serves strangers, as front.HTTP.Public describes.
+	public bool
 }
 
 // serveExtras add to `sluice serve` once its gate is open. Their own files register them.
@@ -49,7 +51,7 @@ func (a *app) serveHTTP(ctx context.Context, mode *httpMode, source ...string) e
 		return err
 	}
 	tokens := &front.Tokens{Tokens: token.Open(a.state.Store, a.state.Ledger)}
-	h := &front.HTTP{Gate: g, Authenticators: append([]front.Authenticator{tokens}, mode.authenticators...), Hosts: mode.hosts}
+	h := &front.HTTP{Gate: g, Authenticators: append([]front.Authenticator{tokens}, mode.authenticators...), Hosts: mode.hosts, Public: mode.public}
 	if len(source) > 0 {
 		h.Only = source[0]
 	} else {

@@ -96,11 +96,14 @@ func (r *request) initialize(ctx context.Context) (rawjson.Value, error) {
 		version = mcp.NewestLegacy
 	}
 	r.client = s.newClient(false, rawjson.Get(r.Params, "capabilities"))
-	peer := s.peerFor(r.identity, r.client, s)
-	s.legacy.Store(r.client)
-	s.mu.Lock()
-	s.peer = peer
-	s.mu.Unlock()
+	peer := s.peerFor(r.identity, r.client, nil)
+	if !s.shared {
+		peer.Host = s
+		s.legacy.Store(r.client)
+		s.mu.Lock()
+		s.peer = peer
+		s.mu.Unlock()
+	}
 	greeting, err := s.gate.Greet(ctx, peer)
 	if err != nil {
 		return nil, err

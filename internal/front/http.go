@@ -23,6 +23,7 @@ import (
 	"sluice/internal/config"
 	"sluice/internal/gate"
 	"sluice/internal/mcp"
+	"sluice/internal/policy"
 	"sluice/internal/web"
 )
 
@@ -35,6 +36,9 @@ type HTTP struct {
 	Only string
 	// Hosts are allowed beside those in the configuration.
 	Hosts []string
+	// Public serves strangers: it keeps no sessions, sends no streams and lets
+	// no page in, and http.rate counts by the minute for each address.
+	Public bool
 	// Other serves the paths that are not MCP's. It may be nil.
 	Other http.Handler
 
@@ -113,9 +117,14 @@ func (h *HTTP) router(other fasthttp.RequestHandler) fasthttp.RequestHandler {
 	return func(c *fasthttp.RequestCtx) {
 		x := &exchange{RequestCtx: c, settings: h.Gate.Config(), conn: c.Conn().(*conn)}
 		defer x.skipBody()
+		if h.Public {
+			c.Request.Header.Del("Authorization")
+			c.Request.Header.Del(mcp.HeaderSession)
+			c.Request.Header.Set("Accept", "application/json")
+		}
 		path, origin := string(c.URI().PathOriginal()), x.header("Origin")
 		name, isMCP := strings.CutPrefix(strings.TrimSuffix(path, "/")+"/", "/mcp/")
-		guard := web.Guard{Hosts: slices.Concat(x.settings.HTTP.Hosts, h.Hosts), Origins: x.settings.HTTP.Origins, SameOrigin: !isMCP}
+		guard := web.Guard{Hosts: slices.Concat(x.settings.HTTP.Hosts, h.Hosts), Origins: x.settings.HTTP.Origins, SameOrigin: !h.Public, Exact: h.Public}
 		switch err := guard.Check(string(c.Request.Header.Host()), origin); {
 		case path == "/healthz":
 			c.SuccessString("text/plain", "ok\n")
@@ -127,7 +136,7 @@ func (h *HTTP) router(other fasthttp.RequestHandler) fasthttp.RequestHandler {
 				return
 			}
 			other(c)
-		case origin != "" && x.crossOrigin(origin):
+		case origin != "" && !h.Public && x.crossOrigin(origin):
 		default:
 			name, _ = url.PathUnescape(strings.TrimSuffix(name, "/"))
 			h.serveMCP(x, name)
@@ -149,8 +158,8 @@ func (h *HTTP) serveMCP(x *exchange, endpoint string) {
 	case endpoint != "" && !h.Gate.Has(endpoint):
 		x.refuse(http.StatusNotFound, "there is no source named %q", endpoint)
 		return
-	case !h.allow(id.Caller.Name, x.settings.HTTP.Rate):
-		x.tooMany("more than %d requests a second (http.rate)", x.settings.HTTP.Rate)
+	case !h.allow(id.Caller, x.settings.HTTP.Rate):
+		x.tooMany("gone over its rate of %d requests (http.rate)", x.settings.HTTP.Rate)
 		return
 	}
 	switch {
@@ -266,11 +275,15 @@ type limiter struct {
 	rate int
 }
 
-func (h *HTTP) allow(caller string, rate int) bool {
+func (h *HTTP) allow(caller *policy.Caller, rate int) bool {
+	key, period := caller.Name, time.Second
+	if h.Public {
+		key, period = caller.Address, time.Minute
+	}
 	l := h.limiter.Load()
 	if l == nil || l.rate != rate {
-		l = &limiter{web.NewLimiter(rate, time.Second), rate}
+		l = &limiter{web.NewLimiter(rate, period), rate}
 		h.limiter.Store(l)
 	}
-	return l.Allow(caller)
+	return l.Allow(key)
 }

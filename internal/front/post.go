@@ -36,14 +36,14 @@ func (h *HTTP) post(x *exchange, id *Identity, endpoint string) {
 			return
 		}
 	}
-	opens := r.IsRequest() && r.Method == "initialize" && !x.modern
+	opens := r.IsRequest() && r.Method == "initialize" && !x.modern && !h.Public
 	s := h.session(x, id, endpoint, opens)
 	if s == nil {
 		return
 	}
 	defer h.release(x, s)
 	if x.answers {
-		if s.named {
+		if !s.shared {
 			s.take(&r.Message)
 		}
 		x.SetStatusCode(http.StatusAccepted)

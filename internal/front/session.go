@@ -39,6 +39,8 @@ type session struct {
 	watcher  *watcher
 	endpoint string // a source's name, or "" for the merged endpoint
 	done     chan struct{}
+	// shared marks the session of requests that have none, which must remember nothing of any.
+	shared bool
 
 	legacy atomic.Pointer[mcp.Client] // set by initialize
 	modern atomic.Pointer[mcp.Client] // the last one seen, to save making it again

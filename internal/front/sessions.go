@@ -19,7 +19,6 @@ type caller struct{ requests, sessions int }
 type httpSession struct {
 	*session
 	key      string
-	named    bool // the host knows key as its session id
 	identity *Identity
 	requests int
 	used     time.Time
@@ -51,8 +50,8 @@ func (h *HTTP) session(x *exchange, id *Identity, endpoint string, create bool) 
 		x.tooMany("%d sessions open (http.sessions)", limits.Sessions)
 		return nil
 	case s == nil && (create || !named):
-		s = &httpSession{session: newSession(h.watcher, endpoint), key: key, named: named}
-		if h.sessions[key] = s; named {
+		s = &httpSession{session: newSession(h.watcher, endpoint), key: key}
+		if h.sessions[key], s.shared = s, !named; named {
 			c.sessions++
 		}
 	case s == nil || s.identity.Caller.Name != name || s.endpoint != endpoint:
@@ -78,7 +77,7 @@ func (h *HTTP) release(x *exchange, s *httpSession) {
 
 func (h *HTTP) evict(name string) bool {
 	for _, s := range h.sessions {
-		if s.named && s.identity.Caller.Name == name && s.requests == 0 && time.Since(s.used) > evictable {
+		if !s.shared && s.identity.Caller.Name == name && s.requests == 0 && time.Since(s.used) > evictable {
 			h.remove(s)
 			return true
 		}
@@ -96,7 +95,7 @@ func (h *HTTP) remove(s *httpSession) {
 	if h.sessions[s.key] != s {
 		return
 	}
-	if delete(h.sessions, s.key); s.named {
+	if delete(h.sessions, s.key); !s.shared {
 		h.callers[s.identity.Caller.Name].sessions--
 	}
 	s.hangUp()

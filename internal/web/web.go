@@ -23,13 +23,15 @@ type Guard struct {
 	Origins []string
 	// SameOrigin also takes the listener's own pages.
 	SameOrigin bool
+	// Exact takes no Host but those listed, port and all.
+	Exact bool
 }
 
 // Check returns why a request with these headers is forbidden, or nil.
 func (g Guard) Check(host, origin string) error {
 	name := (&url.URL{Host: host}).Hostname()
-	if !Loopback(name) && !slices.ContainsFunc(g.Hosts, func(h string) bool {
-		return strings.EqualFold(h, host) || strings.EqualFold(h, name)
+	if (g.Exact || !Loopback(name)) && !slices.ContainsFunc(g.Hosts, func(h string) bool {
+		return strings.EqualFold(h, host) || !g.Exact && strings.EqualFold(h, name)
 	}) {
 		return fmt.Errorf("the Host %q is not allowed", host)
 	}
