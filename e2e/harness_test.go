@@ -179,8 +179,9 @@ func start(t *testing.T, cmd *exec.Cmd) *process {
 		close(p.exited)
 	}()
 	t.Cleanup(func() {
-		if p.stop(); t.Failed() || strings.Contains(p.stderr.String(), "DATA RACE") {
-			t.Errorf("stderr of %s:\n%s", cmd.Args[1:], p.stderr.String())
+		p.stop()
+		if said := p.stderr.String(); t.Failed() && said != "" || strings.Contains(said, "DATA RACE") {
+			t.Errorf("stderr of %s:\n%s", cmd.Args[1:], said)
 		}
 	})
 	return p

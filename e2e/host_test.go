@@ -277,7 +277,8 @@ func (c *host) hear(parts ...string) (found rawjson.Value) {
 			return !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(string(m), part) })
 		})
 		if i >= 0 {
-			found, c.heard = c.heard[i], slices.Delete(c.heard, i, i+1)
+			found = c.heard[i]
+			c.heard = slices.Delete(c.heard, i, i+1)
 		}
 		return i >= 0
 	})
