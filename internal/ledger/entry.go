@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/mod/sumdb/tlog"
 
 	"sluice/internal/rawjson"
@@ -128,7 +130,11 @@ func (l *Ledger) encode(r *Record) error {
 		r.Digest = PayloadDigest(r.Kind, detail, r.Payload)
 		detail = append(append(detail, kept), keep...)
 	}
-	if r.leaf = rawjson.From(&r.Entry); len(r.leaf) > maxEntry {
+	var err error
+	if r.leaf, err = json.Marshal(&r.Entry, jsontext.AllowInvalidUTF8(true)); err != nil { // which it replaces
+		return fmt.Errorf("encode a ledger entry: %w", err)
+	}
+	if len(r.leaf) > maxEntry {
 		if r.Payload != nil || r.Data == nil {
 			return fmt.Errorf("a ledger entry holds at most %d bytes, and this one has %d", maxEntry, len(r.leaf))
 		}

@@ -44,28 +44,37 @@ func (l *Ledger) Erase(by string, seq int64) error {
 }
 
 // Expire erases the arguments of the entries older than keep, once the oldest is overdue by slack.
-// With nothing to do, it costs two small reads. If ctx ends, a later call takes up the rest.
+// With nothing to do, it costs three small reads. If ctx ends, a later call takes up the rest.
 func (l *Ledger) Expire(ctx context.Context, by string, keep, slack time.Duration) error {
-	var done, goal int64
-	if err := l.store.Row(`SELECT done, goal FROM ledger_retention`).Scan(&done, &goal); err != nil {
-		return err
-	}
-	if done == goal {
-		end, err := l.expiredEnd(ctx, done, keep, slack)
-		if err != nil || end == done {
+	for now := time.Now(); ; {
+		var done, goal int64
+		err := l.store.Row(`SELECT done, goal FROM ledger_retention`).Scan(&done, &goal)
+		if err != nil {
 			return err
 		}
-		_, err = l.Change(func(tx *store.Tx) ([]Entry, error) {
-			if n, err := tx.Count(`UPDATE ledger_retention SET goal = $1 WHERE goal = $2`, end, goal); n == 0 {
-				return nil, err // another process is at it
+		if done < goal {
+			if err := l.eraseRange(ctx, done, goal); err != nil || ctx.Err() != nil {
+				return err
 			}
-			goal = end
-			return []Entry{erasure(by, done, end)}, nil
+			continue
+		}
+		if goal, err = l.expiredEnd(ctx, done, now.Add(-keep), slack); err != nil || goal == done {
+			return err
+		}
+		// Recorded first, as a call is.
+		_, err = l.Change(func(tx *store.Tx) ([]Entry, error) {
+			if n, err := tx.Count(`UPDATE ledger_retention SET goal = $1 WHERE goal = $2`, goal, done); n == 0 {
+				return nil, err // another process has just done so
+			}
+			return []Entry{erasure(by, done, goal)}, nil
 		})
 		if err != nil {
 			return err
 		}
 	}
+}
+
+func (l *Ledger) eraseRange(ctx context.Context, done, goal int64) error {
 	// Short transactions, with pauses in which calls are written.
 	const step = 512
 	for done < goal {
@@ -89,10 +98,8 @@ func (l *Ledger) Expire(ctx context.Context, by string, keep, slack time.Duratio
 }
 
 // expiredEnd returns the end of the expired entries that start at from, or from if they can wait.
-func (l *Ledger) expiredEnd(ctx context.Context, from int64, keep, slack time.Duration) (int64, error) {
-	now := time.Now()
-	expired, overdue := now.Add(-keep).UnixMicro(), now.Add(-keep).Add(-slack).UnixMicro()
-	future := now.Add(time.Hour).UnixMicro()
+func (l *Ledger) expiredEnd(ctx context.Context, from int64, cutoff time.Time, slack time.Duration) (int64, error) {
+	expired, overdue, future := cutoff.UnixMicro(), cutoff.Add(-slack).UnixMicro(), time.Now().Add(time.Hour).UnixMicro()
 	size, err := l.Size()
 	end, due := from, false
 	for lo := from; err == nil && lo < size && (!due || ctx.Err() == nil); lo += chunkSize {

@@ -186,3 +186,19 @@ func TestNothingIsSignedOnTopOfDamage(t *testing.T) {
 	exec(t, s.Store, `UPDATE state SET head = $1`, must(sluicetest.State(t).Ledger.Checkpoint()))
 	wantError(t, another(t, s).Append(call(`{}`)), "belong together")
 }
+
+// One entry that could not be read back would break every listing, for good.
+func TestOddDataReadsBack(t *testing.T) {
+	l := sluicetest.State(t).Ledger
+	for _, data := range []string{`"\ud800"`, "\"\xff\"", "{\n}", `{"a":1,"a":2}`, `{"a":`, `null`, `{"digest":"x","call":1}`} {
+		if l.Append(&ledger.Record{Entry: ledger.Entry{Kind: ledger.KindPin, Rule: "\xff", Data: rawjson.Value(data)}}) != nil {
+			continue
+		}
+		r := must(l.List(ledger.Query{Limit: 1}))[0]
+		check(t, rawjson.Check(r.JSON()))
+		must(l.Prove(r.Seq, ledger.ProofOptions{}))
+	}
+	if n := verified(t, l).Entries; n != 5 {
+		t.Fatalf("%d were taken", n)
+	}
+}
