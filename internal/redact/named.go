@@ -3,7 +3,6 @@ package redact
 import (
 	"bytes"
 	"slices"
-	"strings"
 )
 
 // A name is how the names of plainly secret values end, in small letters without separators.
@@ -66,7 +65,7 @@ func findNamed(spans []span, text []byte, i int) ([]span, int) {
 	a.separator = text[at:start]
 
 	slashes := 0
-	for peek(text, start+slashes) == '\\' {
+	for slashes < 8 && peek(text, start+slashes) == '\\' {
 		slashes++
 	}
 	if quote := peek(text, start+slashes); quote == '"' || quote == '\'' {
@@ -77,19 +76,26 @@ func findNamed(spans []span, text []byte, i int) ([]span, int) {
 		}
 		return spans, start // there may be more inside, and the next quote ends the next search
 	}
-	if end = skip(text, start, bare); a.variable() {
-		end = skip(text, end, bare|wide)
-	}
+	end = a.bareEnd(text, start)
 	a.value = text[start:end]
-	if a.before == '?' || a.before == '&' || a.before == ';' {
-		if n := bytes.IndexAny(a.value, "&;)"); n >= 0 {
-			a.value, end = a.value[:n], start+n
-		}
-	}
 	if a.secretBare(text[skip(text, end, blank):]) {
 		return append(spans, span{start, end, a.kind}), end
 	}
 	return spans, max(start, end-4*maxName)
+}
+
+// bareEnd returns where a value without quotes ends: at a space, or at the next parameter.
+func (a *assignment) bareEnd(text []byte, i int) int {
+	query := a.before == '?' || a.before == '&'
+	if a.variable() && !query && a.before != ';' {
+		return skip(text, i, bare|wide)
+	}
+	for ; is(peek(text, i), bare); i++ {
+		if c := text[i]; query && (c == '&' || c == ')') || (c == '&' || c == ';') && peek(text, skip(text, i+1, word|dash|dot)) == '=' {
+			break
+		}
+	}
+	return i
 }
 
 // readName reports whether the name that ends at end is plainly secret.
@@ -154,141 +160,4 @@ func closingQuote(text []byte, i int, quote byte, slashes int) (end int, ok bool
 		run = 0
 	}
 	return i, false
-}
-
-// standIns are the values that say where a secret would go.
-const standIns = " string str text null nil none undefined true false boolean number object any required optional hidden redacted array value "
-
-// standIn reports whether value is a reference, a placeholder, a version or a mask.
-func standIn(value []byte) bool {
-	folded := fold(make([]byte, 0, maxName), value[:min(len(value), maxName)])
-	if len(value) == 0 || len(bytes.Trim(value, "xX*•.-_ ")) == 0 || example(value) || bytes.Contains(value, []byte(marker)) ||
-		len(folded) > 0 && strings.Contains(standIns, " "+string(folded)+" ") {
-		return true
-	}
-	switch first, last := value[0], value[len(value)-1]; {
-	case first == '<' && last == '>', first == '[' && last == ']', first == '{' && last == '}', first == '%' && (last == '%' || len(value) == 2):
-		return true
-	case first == '$':
-		return skip(value, 1, upper|digit|underscore) == len(value) || peek(value, 1) == '{' || peek(value, 1) == '('
-	case first == '^' || first == '~':
-		return skip(value, 1, digit|dot) == len(value)
-	}
-	return bytes.Contains(value, []byte("${")) || bytes.Contains(value, []byte("{{")) || bytes.HasSuffix(value, []byte("...")) ||
-		bytes.Count(value, []byte(".")) == 2 && len(value) < 9 && skip(value, 0, digit|dot) == len(value)
-}
-
-// wordy reports whether the value could be a name in code.
-func (a *assignment) wordy() bool {
-	name := bytes.TrimPrefix(a.value, []byte("$"))
-	return skip(name, 0, letter|underscore|dash|dot) == len(name) && (len(name) < 16 || !random(name))
-}
-
-// echoes reports whether the value talks of its name, as a label or a constant does.
-func (a *assignment) echoes() bool {
-	folded := fold(nil, a.value[:min(len(a.value), 4*maxName)])
-	return slices.ContainsFunc([]string{"pass", "secret", "token", "key"}, func(word string) bool {
-		return strings.Contains(a.ending, word) && bytes.Contains(folded, []byte(word))
-	})
-}
-
-func (a *assignment) secretInQuotes() bool {
-	switch spaced := bytes.IndexByte(a.value, ' ') >= 0; {
-	case standIn(a.value), hasPrefix(a.value, "-----"): // findPrivateKey leaves the armour, which says what it was
-		return false
-	case a.kind != "password" && isPath(a.value):
-		return false
-	case a.generated:
-		return len(a.value) >= 12 && random(a.value) && !a.wordy()
-	case a.quotedName && bytes.IndexByte(a.separator, ':') >= 0: // data
-		return !(spaced && a.echoes()) && !bytes.HasSuffix(fold(nil, a.written), fold(nil, a.value[:min(len(a.value), maxName)])) ||
-			mix(a.value)&alnum == 0
-	case a.variable():
-		return true
-	case spaced || len(a.value) < 6:
-		return false
-	}
-	return !a.wordy() || a.kind == "password" && !a.echoes()
-}
-
-// variable reports whether this reads like NAME=value in a shell or a .env file.
-func (a *assignment) variable() bool { return string(a.separator) == "=" && mix(a.written)&lower == 0 }
-
-// secretBare is for a value without quotes, which rest follows.
-func (a *assignment) secretBare(rest []byte) bool {
-	endsLine := len(rest) == 0 || strings.IndexByte("\r\n\\\"#", rest[0]) >= 0
-	switch {
-	case a.quotedName || len(a.value) < 4 || standIn(a.value) || strings.IndexByte("=:>{[(&*/-", a.value[0]) >= 0 && !random(a.value):
-		return false
-	case len(a.value) >= 16 && random(a.value) && mix(a.value)&digit != 0:
-		return true
-	case a.generated:
-		return false
-	case a.variable():
-		return !a.code() && mix(a.written)&dot == 0 && (a.before == '\n' || !bytes.ContainsAny(a.value, ",;")) && !(a.wordy() && a.echoes() && mix(a.value)&dot != 0)
-	case a.code() || bytes.ContainsAny(a.value, "([{<|") || a.value[0] == '$' && a.wordy():
-		return false
-	case string(a.separator) == "=": // a query, a connection string, a flag or a log line
-		return (a.written[0] == '-' || a.before == '?' || a.before == '&' || a.before == ';') && mix(a.value)&dot == 0 && bytes.IndexByte(a.written, '.') < 0 && !(a.wordy() && a.echoes()) ||
-			!a.wordy() && mix(a.value)&digit != 0 && len(a.value) >= 6
-	}
-	// YAML or an INI file
-	return a.before == '\n' && endsLine && len(a.value) >= 6 && (mix(a.value)&digit != 0 && mix(a.value)&dot == 0 ||
-		a.kind == "password" && a.separator[0] == ':' && !a.echoes() && mix(a.value)&(dot|underscore) == 0 && !(a.wordy() && mix(a.value)&upper != 0))
-}
-
-// code reports whether a bare value reads like an expression.
-func (a *assignment) code() bool {
-	return strings.IndexByte(",;()[]", a.value[len(a.value)-1]) >= 0
-}
-
-func isPath(value []byte) bool { return peek(bytes.TrimLeft(value, ".~"), 0) == '/' && !random(value) }
-
-// findURLPassword finds the password in scheme://user:password@host.
-func findURLPassword(spans []span, text []byte, i int) ([]span, int) {
-	if !hasPrefix(text[i:], "://") {
-		return spans, i
-	}
-	authority := text[i+3 : skip(text[:min(i+512, len(text))], i+3, bare)]
-	if bytes.IndexByte(authority, '@') < 0 {
-		return spans, i + len(authority)/2
-	}
-	colon := bytes.IndexAny(authority, ":/[")
-	if colon < 0 || authority[colon] != ':' {
-		return spans, i
-	}
-	// The view has decoded the password, which may now hold / and @. A port and a path are no password.
-	at := bytes.IndexByte(authority[colon:], '@') + colon
-	if port := skip(authority, colon+1, digit); at <= colon+1 || strings.IndexByte("/?#,", peek(authority, port)) >= 0 && port > colon+1 {
-		return spans, i
-	}
-	host, _, _ := bytes.Cut(authority[at:], []byte("/"))
-	at += bytes.LastIndexByte(host, '@')
-	password := authority[colon+1 : at]
-	if len(password) < 4 || standIn(password) || hasPrefix([]byte("password"), string(password)) || password[0] == '$' && mix(password)&digit == 0 ||
-		bytes.ContainsAny(password, "{<") || bytes.Contains(password, []byte("//")) || !is(peek(authority, at+1), alnum) {
-		return spans, i
-	}
-	return append(spans, span{i + 4 + colon, i + 3 + at, "password"}), i + at
-}
-
-var authSchemes = []string{"bearer", "basic", "token", "bot", "apikey"}
-
-// findAuthorization finds the credential of an Authorization header.
-func findAuthorization(spans []span, text []byte, i int) ([]span, int) {
-	start := i + len("basic ")
-	bearer := hasPrefixFold(text[i:], "bearer")
-	if bearer {
-		start++
-	}
-	if peek(text, start-1) != ' ' || !bearer && !hasPrefixFold(text[i:], "basic") {
-		return spans, i
-	}
-	end := skip(text, start, base64Char|base64URL|dot|equals)
-	credential := bytes.TrimRight(text[start:end], ".")
-	header := bytes.HasSuffix(fold(make([]byte, 0, 24), text[max(i-24, 0):i]), []byte("authorization"))
-	if len(credential) < 8 || standIn(credential) || !(random(credential) && (header || bearer && len(credential) >= 20) || header && mix(credential)&digit != 0) {
-		return spans, end
-	}
-	return append(spans, span{start, start + len(credential), "credential"}), end
 }

@@ -151,8 +151,7 @@ func findPrivateKey(spans []span, text []byte, i int) ([]span, int) {
 	first, last := len(spans), i+1+len(label)
 	for at := last; at < len(text) && at-last < longGap && !hasPrefix(text[at:], "--END") && !hasPrefix(text[at:], "--BEGIN"); {
 		if text[at] == '\\' { // an escape's letter is no part of a line
-			for at++; peek(text, at-1) == '\\'; at++ {
-			}
+			at = len(text) - len(bytes.TrimLeft(text[at:], `\`)) + 1
 			continue
 		}
 		end := skip(text, at, base64Char|equals)
@@ -168,6 +167,21 @@ func findPrivateKey(spans []span, text []byte, i int) ([]span, int) {
 		at = max(end, at+1)
 	}
 	return spans, last
+}
+
+// Whole returns how much of a stream's text can be masked without waiting for
+// more: its whole lines, up to a private key that has not ended yet.
+func Whole(text []byte) int {
+	const longestKey = 16 << 10
+	end := bytes.LastIndexByte(text, '\n') + 1
+	begin := bytes.LastIndex(text[:end], []byte("-----BEGIN "))
+	if begin < 0 || end-begin > longestKey || bytes.Contains(text[begin:end], []byte("--END")) {
+		return end
+	}
+	if header, _, _ := bytes.Cut(text[begin:], []byte("\n")); !bytes.Contains(header, []byte("PRIVATE KEY")) {
+		return end
+	}
+	return bytes.LastIndexByte(text[:begin], '\n') + 1
 }
 
 // closes reports whether no more of a key comes before its END line, other than a PGP checksum.

@@ -79,6 +79,17 @@ func TestPrivateKeys(t *testing.T) {
 	}
 }
 
+func TestWholeWaitsForTheEndOfAKey(t *testing.T) {
+	key := "-----BEGIN " + "PRIVATE KEY-----\nAAAA\n"
+	for text, want := range map[string]string{
+		"one\ntw": "one\n", "one\nkey: " + key: "one\n", key + "-----END\nx": key + "-----END\n", "-----BEGIN X-----\n": "-----BEGIN X-----\n",
+	} {
+		if got := text[:Whole([]byte(text))]; got != want {
+			t.Errorf("of %q: %q", text, got)
+		}
+	}
+}
+
 func TestNamedSecrets(t *testing.T) {
 	part := func(s string) string { return base64.RawURLEncoding.EncodeToString([]byte(s)) }
 	jwt := part(`{"alg":"HS256","typ":"JWT"}`) + "." + part(`{"sub":"1234567890"}`) + "." + made(letters, 43)
@@ -90,6 +101,8 @@ func TestNamedSecrets(t *testing.T) {
 		`{"password":"«пароль»"}`,
 		"DB_PASSWORD=«café-пароль»\n",
 		`{"password":"«ab%22cd%0Aef»"} mysql://app:«caf%C3%A9%20noir»@db/app`,
+		"login failed for ann, password: «hunter22» (attempt 2)\ndb:\n  password: «P@ssw0rd.1»\n",
+		"A_PASSWORD=«*x)y]»\nB_PASSWORD=«-ab1.cd2»\nC_PASSWORD=«a,b;c1»\nD_PASSWORD=«correct.horse»\n",
 		`{'password': '«hunter2»'}`,
 		`{"access_token":"«KEY32»","token_type":"bearer"}`,
 		"HOST=db\nDB_PASSWORD=«p@ss(w0rd!»\nexport API_KEY=\"«two words»\"\nDEPLOY_TOKEN=«KEY32»\nPORT=80",
@@ -97,6 +110,8 @@ func TestNamedSecrets(t *testing.T) {
 		"db:\n  password: «hunter2»\n  user: ann\n  passphrase: «swordfish» # old\n",
 		`connect(user="ann", password="«swordfish»")`,
 		"https://example.com/a?api_key=«KEY32»&page=2",
+		"https://example.com/cb#access_token=«KEY32»&state=1 and password=«hunter2»&user=ann",
+		"[link](https://example.com/a?api_key=«KEY32»)",
 		"Server=db;Password=«hunter2»;Pooling=true",
 		"mysql --password=«swordfish» app",
 		"postgres://app:«s3cr%40t»@db.example:5432/app and redis://:«hunter2»@cache",
@@ -117,6 +132,7 @@ func TestNamedSecrets(t *testing.T) {
 		"interface User {\n  password: string;\n  apiKey: ApiKey\n  secret: config.secret,\n}",
 		"PASSWORD=os.environ[\"PASSWORD\"]\nAPI_KEY=$API_KEY\nSECRET=$(cat file)\nconst FieldPassword = \"password\"",
 		"connect(password=password, api_key=args.api_key)",
+		"interface Keys {\n  privateKey: Uint8Array\n  secretKey: Ed25519PrivateKey\n  password: Option<String>\n  secret: &[u8; 32]\n  private_key: x25519.X25519PrivateKey\n  sign(secretKey: Uint8Array): string\n}",
 		"--- PASS: TestSecret/ipv4 (0.00s)",
 		"https://example.com:8080/a@b http://user:password@host git@example.com:a/b.git https://${USER}:${PASS}@host",
 		"Authorization: Bearer $TOKEN, basic understanding, a bearer instrument",

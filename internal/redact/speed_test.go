@@ -36,7 +36,8 @@ func BenchmarkResult(b *testing.B) {
 		// Each of these would be quadratic if a rule did not say how far it had looked.
 		{"hostile/periodic", strings.Repeat("ab", 120) + "x"}, {"hostile/prefixes", "sk-ant-.sk-"}, {"hostile/jwt", "eyJ-"}, {"hostile/names", "password="},
 		{"hostile/quotes", `password:'secret:"`}, {"hostile/urls", "://a:"}, {"hostile/slashes", `\`}, {"hostile/escapes", `%25\u0041`},
-		{"hostile/headers", "-----BEGIN " + "PRIVATE KEY-----"}, {"hostile/masks", `"password":"a1",`}, {"hostile/letters", "key"}, {"hostile/indent", "key   "},
+		{"hostile/headers", "-----BEGIN " + "PRIVATE KEY-----"}, {"hostile/masks", `"password":"a1",`}, {"hostile/letters", "key"},
+		{"hostile/parameters", "&password=a"}, {"hostile/percents", "password:%20" + strings.Repeat("a", 600)}, {"hostile/indent", "key   "},
 	} {
 		result := rawjson.Quote(strings.Repeat(input[1], 1<<20/len(input[1])))
 		b.Run(input[0], func(b *testing.B) {

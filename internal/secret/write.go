@@ -15,7 +15,7 @@ const (
 	MaxValue = 256 << 10
 	// DefaultRotation is how long a value is kept before it is due.
 	DefaultRotation = 90 * 24 * time.Hour
-	// NoRotation, as Item.Rotation, gives a key no due date.
+	// NoRotation is the Item.Rotation that gives a key no due date.
 	NoRotation time.Duration = -1
 )
 
