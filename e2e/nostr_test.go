@@ -226,6 +226,19 @@ func TestNodeCatalogueFilesAndLimits(t *testing.T) {
 	contains(t, c.call("box.say", wordArgs(long)), "node.max_result")
 }
 
+func TestNodeOffersServersDespiteAStuckOne(t *testing.T) {
+	t.Parallel()
+	const good = "servers:\n  good: {command: mock}\n  broken: {command: no-such-program}\n"
+	node := &station{home: newHome(t, good)}
+	printed := node.try("", "node", "catalogue")
+	contains(t, printed.stderr, "no-such-program")
+	node.configure(good + "  stuck: {command: sleep, args: ['600']}")
+	node.start()
+	laptop := node.laptop("good.read")
+	laptop.write("catalogue.json", printed.stdout)
+	contains(t, laptop.connect("mcp", "ops", "--catalogue", "catalogue.json").ok("good.echo", `{"text":"through"}`), "through")
+}
+
 func TestCommandSource(t *testing.T) {
 	t.Parallel()
 	h := newHome(t, `

@@ -111,7 +111,7 @@ func nodeGrants(a *app) *cobra.Command {
 				rows = append(rows, row)
 			}
 			return list(a, l, rows, []string{"KEY", "NAME", "UNTIL", "SCOPES"}, func(r grantRow) []string {
-				until := "revoked"
+				until := "no end"
 				if r.Delegation != "" {
 					until = localTime(r.Until)
 				}

@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"log/slog"
 	"maps"
 	"slices"
 	"strings"
@@ -36,8 +37,13 @@ func NewMenu(g *gate.Gate, vault *secret.Vault, self string) *Menu {
 	return &Menu{gate: g, vault: vault, self: self, done: make(chan struct{})}
 }
 
-// Catalogue returns what the node offers now.
+// Catalogue starts the sources, and returns what they offer. It logs those that fail.
 func (m *Menu) Catalogue(ctx context.Context) (*operation.Catalogue, error) {
+	for _, report := range m.gate.Survey(ctx, m.peer()) {
+		if report.Err != nil && ctx.Err() == nil {
+			slog.Warn("a source is not running", "error", report.Err)
+		}
+	}
 	o, err := m.offer(ctx)
 	if err != nil {
 		return nil, err
@@ -45,11 +51,17 @@ func (m *Menu) Catalogue(ctx context.Context) (*operation.Catalogue, error) {
 	return o.Catalogue, nil
 }
 
-func (m *Menu) offer(ctx context.Context) (*offer, error) {
-	// Another node's operations are not passed on: that would lend out this machine's grants there.
+// peer leaves out another node's operations: to pass them on would lend out this machine's grants there.
+func (m *Menu) peer() *gate.Peer {
 	sources := slices.DeleteFunc(slices.Clone(config.Builtins), func(name string) bool { return name == "ops" })
-	sources = slices.AppendSeq(sources, maps.Keys(m.gate.Config().Servers))
-	tools, err := m.gate.Tools(ctx, &gate.Peer{Sources: sources, Done: m.done})
+	return &gate.Peer{Sources: slices.AppendSeq(sources, maps.Keys(m.gate.Config().Servers)), Done: m.done}
+}
+
+// offer does not wait for a server that is slow or down, whose pins stand in for it.
+func (m *Menu) offer(ctx context.Context) (*offer, error) {
+	peer := m.peer()
+	peer.Merged = true
+	tools, err := m.gate.Tools(ctx, peer)
 	if err != nil {
 		return nil, err
 	}

@@ -49,10 +49,10 @@ type Node struct {
 	// A key with no rights is limited by itself, and together with all other such keys.
 	stranger, strangers *web.Limiter
 
-	// serving ends at shutdown, and running a little later.
-	serving, running context.Context
-	work             sync.WaitGroup
-	busy             atomic.Int64
+	// serving ends at shutdown, and running a little later. starting ends once the sources are up, or have had their time.
+	serving, running, starting context.Context
+	work                       sync.WaitGroup
+	busy                       atomic.Int64
 
 	mu    sync.Mutex
 	open  map[string]*job
@@ -98,7 +98,12 @@ func (n *Node) serve(ctx context.Context, connect func(context.Context) error) e
 	defer abort(nil)
 	connected, disconnect := context.WithCancel(context.WithoutCancel(ctx))
 	defer disconnect()
-	n.serving, n.running = serving, running
+	starting, started := context.WithTimeout(serving, 10*time.Second)
+	n.serving, n.running, n.starting = serving, running, starting
+	n.work.Go(func() {
+		defer started()
+		_, _ = n.menu.Catalogue(serving) // a failure shows again in each operation
+	})
 
 	err := n.recover()
 	failure := make(chan error, 1)

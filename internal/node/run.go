@@ -51,7 +51,7 @@ func (n *Node) run(j *job) {
 		case errors.Is(err, errParked):
 			j.parked = true
 			continue
-		case errors.Is(err, errClaimed), err != nil && !j.started && n.running.Err() != nil:
+		case errors.Is(err, errClaimed), err != nil && n.serving.Err() != nil: // the next start decides
 		case refused:
 			n.refuse(j, string(code))
 		case err != nil:
@@ -74,6 +74,10 @@ func (n *Node) check(j *job) (*offer, *policy.Tool, error) {
 		return nil, nil, err
 	}
 	o, err := n.menu.offer(n.running)
+	if err == nil && o.Digest != j.call.Digest && n.starting.Err() == nil {
+		<-n.starting.Done() // the difference may be a server that has never been up yet
+		o, err = n.menu.offer(n.running)
+	}
 	if err != nil {
 		return nil, nil, err
 	}
@@ -206,10 +210,12 @@ func outcomeOf(result rawjson.Value, err error) *operation.Outcome {
 	}
 	structured := rawjson.Get(result, "structuredContent")
 	switch {
-	case mcp.Failed(result) && structured.Kind() == '{':
-		return &operation.Outcome{Error: "the tool reported an error", Result: structured}
 	case mcp.Failed(result):
-		return &operation.Outcome{Error: cmp.Or(mcp.ResultText(result), "the tool reported an error")}
+		outcome := &operation.Outcome{Error: "the tool reported an error", Result: structured}
+		if text := mcp.ResultText(result); text != "" && text != string(structured) {
+			outcome.Error = text
+		}
+		return outcome
 	case structured.Kind() == '{':
 		return &operation.Outcome{OK: true, Result: structured}
 	}
