@@ -88,7 +88,7 @@ func (n *Node) announce(ctx context.Context, j *job) error {
 	for _, approver := range eligible {
 		if key, ok := strings.CutPrefix(approver.Key, keyPrefix); ok {
 			review := nostr.NewEvent(operation.Review, string(rawjson.From(held)), nostr.Tag{"e", j.request.ID}, nostr.Tag{"p", key})
-			if operation.Encrypt(n.key, review) == nil {
+			if review.CreatedAt = notice.CreatedAt; operation.Encrypt(n.key, review) == nil {
 				records = append(records, relay.Record{Event: n.key.Sign(review), Readers: []string{key}, Expires: j.expires})
 			}
 		}

@@ -1,9 +1,11 @@
 package nostr
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
@@ -59,7 +61,7 @@ type Conn struct {
 func dial(ctx context.Context, url string, key *Key) (*Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, replyTimeout)
 	defer cancel()
-	socket, _, err := websocket.Dial(ctx, url, &websocket.DialOptions{HTTPClient: web.Client(0)}) //nolint:bodyclose // the library closes it
+	socket, _, err := websocket.Dial(ctx, url, &websocket.DialOptions{HTTPClient: web.Client(0)})
 	if err != nil {
 		return nil, err
 	}
@@ -232,6 +234,11 @@ func (c *Conn) forget(subscription string) bool {
 // Query returns the stored events that the filters select, not yet verified.
 func (c *Conn) Query(ctx context.Context, filters ...Filter) ([]*Event, error) {
 	const most = 5000 // a relay that sends more is not honouring any limit
+	// Some relays answer a filter that they have just seen from a cache, which lacks the newest events.
+	filters, unique := slices.Clone(filters), time.Now().Unix()+3600+rand.Int64N(86400)
+	for i := range filters {
+		filters[i].Until = cmp.Or(filters[i].Until, &unique)
+	}
 	var mu sync.Mutex
 	var events []*Event
 	stop, err := c.Subscribe(ctx, func(e *Event) {

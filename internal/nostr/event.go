@@ -115,7 +115,7 @@ type Filter struct {
 	Until   *int64   `json:"until,omitzero"`
 	Limit   *int     `json:"limit,omitzero"`
 	// Tags is keyed by # and the tag's name.
-	Tags map[string][]string `json:",embed"`
+	Tags map[string][]string `json:",embed"` //nolint:staticcheck // it does not know this option of the JSON library
 }
 
 // Matches reports whether f selects e.

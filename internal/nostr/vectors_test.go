@@ -36,7 +36,7 @@ func TestBIP340Vectors(t *testing.T) {
 	}
 	_, table, _ := strings.Cut(string(source), "bip340TestVectors = ")
 	table, _, _ = strings.Cut(table, "\n}")
-	valid, invalid := 0, 0
+	verdicts := map[bool]int{}
 	for literal := range strings.SplitSeq(table, "\n\t},") {
 		v := map[string]string{}
 		for _, m := range regexp.MustCompile(`(\w+):\s+"?(\w*)`).FindAllStringSubmatch(literal, -1) {
@@ -46,12 +46,9 @@ func TestBIP340Vectors(t *testing.T) {
 			continue
 		}
 		message, signature := unhex(t, v["message"]), unhex(t, v["signature"])
-		if verify(v["publicKey"], message, signature) != (v["verifyResult"] == "true") {
+		verdict := verify(v["publicKey"], message, signature)
+		if verdicts[verdict]++; verdict != (v["verifyResult"] == "true") {
 			t.Errorf("the wrong verdict on %v", v)
-		} else if v["verifyResult"] == "true" {
-			valid++
-		} else {
-			invalid++
 		}
 		if v["secretKey"] != "" {
 			key, err := ParseKey(v["secretKey"])
@@ -60,7 +57,7 @@ func TestBIP340Vectors(t *testing.T) {
 			}
 		}
 	}
-	if t.Logf("%d valid and %d invalid", valid, invalid); valid < 5 || invalid < 5 {
+	if t.Logf("%d valid and %d invalid", verdicts[true], verdicts[false]); verdicts[true] < 5 || verdicts[false] < 5 {
 		t.Error("too few vectors were found")
 	}
 }

@@ -41,11 +41,11 @@ func TestQueryAndPrune(t *testing.T) {
 			t.Fatal(err)
 		}
 		records, err := s.Query(&f, nil)
-		got := ""
+		var got []byte
 		for _, r := range records {
-			got += r.Content
+			got = append(got, r.Content...)
 		}
-		if err != nil || got != want {
+		if err != nil || string(got) != want {
 			t.Errorf("%s gave %q, want %q: %v", filter, got, want, err)
 		}
 	}

@@ -115,7 +115,8 @@ func (t *template) fill(args rawjson.Value) ([]string, error) {
 	var argv []string
 words:
 	for i, w := range t.words {
-		element := w.texts[0]
+		var element strings.Builder
+		element.WriteString(w.texts[0])
 		for j, name := range w.names {
 			value := rawjson.Get(args, name)
 			if rawjson.IsNull(value) {
@@ -133,11 +134,11 @@ words:
 			if strings.Contains(text, "\x00") {
 				return nil, fmt.Errorf("%s holds a NUL character, which no command line can", name)
 			}
-			if element += text + w.texts[j+1]; !w.isOption() && strings.HasPrefix(element, "-") {
+			if element.WriteString(text + w.texts[j+1]); !w.isOption() && strings.HasPrefix(element.String(), "-") {
 				return nil, fmt.Errorf("%s must not start with -: the program would take it for an option", name)
 			}
 		}
-		argv = append(argv, element)
+		argv = append(argv, element.String())
 	}
 	return argv, nil
 }
