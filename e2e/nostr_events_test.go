@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -187,6 +188,28 @@ func TestNodeIgnoresBadEvents(t *testing.T) {
 		resp.Body.Close()
 		contains(t, body, want)
 	}
+}
+
+func TestNodeFollowsItsAdminsAndDrains(t *testing.T) {
+	t.Parallel()
+	node := newStation(t, "", "")
+	c := node.laptop("box.read,box.write").connect("mcp", "ops")
+	id := park(c, "box.note", wordArgs("x"))
+	former, next := node.speaker(node.admin, ""), node.speaker(nostr.GenerateKey(), "")
+	node.configure(boxYAML + "node: {admins: [" + nostr.Npub(next.Public()) + "]}")
+	sluicetest.Eventually(t, "the new admin", func() bool { return strings.Contains(node.run("approvals", "show", id), next.Public()) })
+	former.refused(former.Sign(operation.Answer(id, true, "")), "not that of an approver")
+	next.send(operation.Answer(id, true, ""))
+	reach(c, id, "SUCCEEDED")
+
+	// Asked to stop, the node lets what is running finish.
+	call := c.begin("tools/call", callParams("box.watch", wordArgs("last")))
+	node.awaitFile("watched", "last")
+	must(t, node.process.Process.Signal(os.Interrupt))
+	node.write("go", "")
+	equal(t, "the result", text(call.result(), "structuredContent", "stdout"), "last\n")
+	<-node.process.exited
+	equal(t, "the exit status", node.process.ProcessState.ExitCode(), 0)
 }
 
 func TestNodeRefusesPlaintextBeyondLoopback(t *testing.T) {

@@ -13,8 +13,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/santhosh-tekuri/jsonschema/v6"
-
 	"sluice/internal/config"
 	"sluice/internal/gate"
 	"sluice/internal/home"
@@ -75,7 +73,7 @@ func (r *runner) tool(name string, op *config.Operation) (source.Tool, error) {
 	schema := rawjson.Set(rawjson.Value(op.Input), rawjson.Quote("object"), "type")
 	schema = rawjson.Set(schema, rawjson.Value("false"), "additionalProperties")
 	if err := checkSchema(schema); err != nil {
-		return source.Tool{}, fmt.Errorf("input is not a valid JSON Schema: %w", err)
+		return source.Tool{}, fmt.Errorf("input: %w", err)
 	}
 	t, err := parseTemplate(op.Argv, schema)
 	if err != nil {
@@ -101,21 +99,6 @@ func (r *runner) tool(name string, op *config.Operation) (source.Tool, error) {
 		return r.run(ctx, c.Peer().Caller, op, argv)
 	}
 	return tool, nil
-}
-
-// checkSchema is needed because the gate lets calls through to a tool whose schema it cannot compile.
-func checkSchema(schema rawjson.Value) error {
-	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(schema))
-	if err != nil {
-		return err
-	}
-	compiler := jsonschema.NewCompiler()
-	compiler.UseLoader(jsonschema.SchemeURLLoader{})
-	if err := compiler.AddResource("urn:input", document); err != nil {
-		return err
-	}
-	_, err = compiler.Compile("urn:input")
-	return err
 }
 
 type result struct {

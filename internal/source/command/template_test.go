@@ -30,6 +30,14 @@ func TestUnsafeTemplatesAreRefused(t *testing.T) {
 	}
 }
 
+func TestSchemasThatWouldCheckNothingAreRefused(t *testing.T) {
+	for _, property := range []string{`{"patern":"^a$"}`, `{"pattern":"("}`, `{"type":"text"}`, `{"$ref":"other.json"}`} {
+		if checkSchema(rawjson.Value(`{"properties":{"a":`+property+`}}`)) == nil {
+			t.Errorf("took %s", property)
+		}
+	}
+}
+
 func TestAValueStaysOneArgumentAndNoOption(t *testing.T) {
 	template, err := parseTemplate([]string{"docker", "{{end}} %{code} {print $1}", "--b={b}", "{a}{a}"}, rawjson.Value(twoValues))
 	if err != nil {

@@ -1,0 +1,52 @@
+package command
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"sluice/internal/config"
+	"sluice/internal/rawjson"
+)
+
+// checkSchema is needed because the gate lets calls through to a tool whose schema it cannot compile.
+func checkSchema(schema rawjson.Value) error {
+	if err := checkKeywords(schema); err != nil {
+		return err
+	}
+	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(schema))
+	if err != nil {
+		return err
+	}
+	compiler := jsonschema.NewCompiler()
+	compiler.UseLoader(jsonschema.SchemeURLLoader{})
+	if err := compiler.AddResource("urn:input", document); err != nil {
+		return err
+	}
+	_, err = compiler.Compile("urn:input")
+	return err
+}
+
+// keywords are those that bear on an object of plain values.
+const keywords = `$comment $defs $ref $schema additionalProperties allOf anyOf const default dependentRequired dependentSchemas
+	deprecated description else enum examples exclusiveMaximum exclusiveMinimum format if maxLength maxProperties maximum
+	minLength minProperties minimum multipleOf not oneOf pattern properties required then title type`
+
+// checkKeywords refuses what JSON Schema would ignore, so that a misspelt limit does not switch itself off.
+func checkKeywords(schema rawjson.Value) error {
+	known := strings.Fields(keywords)
+	for name := range rawjson.Members(schema) {
+		if !slices.Contains(known, string(name)) {
+			return fmt.Errorf("%q is no keyword for a string, a number or a boolean; %s", name, config.Suggest(string(name), known))
+		}
+	}
+	for _, property := range rawjson.Members(rawjson.Get(schema, "properties")) {
+		if err := checkKeywords(property); err != nil {
+			return err
+		}
+	}
+	return nil
+}
