@@ -55,6 +55,26 @@ func (t *Tool) CheckArgs(args rawjson.Value) error {
 	if w.err != nil || fits || w.circular {
 		return w.err
 	}
+	err := s.validate(args)
+	if err == nil || t.Source.Builtin {
+		return err
+	}
+	// Models write null for an optional argument that they leave out. The server decides what that means.
+	var nulls []string
+	for name, value := range rawjson.Members(args) {
+		if rawjson.IsNull(value) {
+			nulls = append(nulls, string(name))
+		}
+	}
+	if nulls != nil && len(nulls) <= maxNulls && s.validate(rawjson.Delete(args, nulls...)) == nil {
+		return nil
+	}
+	return err
+}
+
+const maxNulls = 256
+
+func (s *schema) validate(args rawjson.Value) error {
 	full, err := s.full()
 	if err != nil {
 		return nil //nolint:nilerr // a broken schema does not disable its tool
