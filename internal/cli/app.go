@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"io"
-	"log/slog"
 	"os"
 	"slices"
 
@@ -80,8 +79,4 @@ func (a *app) close() (err error) {
 	}
 	a.closers = nil
 	return err
-}
-
-func (a *app) logger() *slog.Logger {
-	return slog.New(slog.NewTextHandler(a.err, nil))
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -46,15 +45,14 @@ func callCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			call := gate.ToolCall(&gate.Peer{Caller: caller}, source, tool, arguments)
+			call := gate.ToolCall(&gate.Peer{Caller: caller, Endpoint: source}, source, tool, arguments)
 			call.NoWait = noWait
-			result, err := g.Call(cmd.Context(), call)
-			if refusal, ok := errors.AsType[*gate.Refusal](err); ok && asJSON {
-				result = refusal.Result()
-			} else if ok {
-				return fmt.Errorf("%s: %w", refusal.Status, err)
-			} else if err != nil {
+			result, err := g.Serve(cmd.Context(), call)
+			if err != nil {
 				return err
+			}
+			if status := rawjson.Text(rawjson.Get(result, "_meta", gate.DecisionKey, "status")); status != "" && !asJSON {
+				return fmt.Errorf("%s: %s", status, mcp.ResultText(result))
 			}
 			if a.printResult(result, asJSON); mcp.Failed(result) {
 				return errReported

@@ -3,6 +3,7 @@ package cli
 import (
 	"crypto/rand"
 	"errors"
+	"log/slog"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -69,7 +70,7 @@ HARA_MCP_LOOPBACK_TOKEN and HARA_MCP_LOOPBACK_PORT.`,
 			if client.ID == "" {
 				client.ID = "host-" + strings.ToLower(rand.Text()[:6])
 			}
-			client.Port, client.Token, client.Log = settings.Port, settings.Token, a.logger()
+			client.Port, client.Token, client.Log = settings.Port, settings.Token, slog.Default()
 			return client.Serve(cmd.Context())
 		},
 	}

@@ -93,7 +93,7 @@ func (t *trial) source(name string) policy.Source {
 	case len(server.Operations) > 0:
 		return policy.Source{Name: name, Target: command.Target(server)}
 	default:
-		return policy.Source{Name: name, Target: upstream.Target(server), Remote: server.URL != ""}
+		return policy.Source{Name: name, Target: upstream.Target(server, nil), Remote: server.URL != ""}
 	}
 }
 

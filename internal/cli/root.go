@@ -44,7 +44,7 @@ func Main(args []string) int {
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 
 	a := &app{in: os.Stdin, out: os.Stdout, err: os.Stderr}
-	slog.SetDefault(a.logger())
+	slog.SetDefault(slog.New(plainLog{out: a.err}))
 	root, started := newRoot(a), false
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())

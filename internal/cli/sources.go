@@ -259,7 +259,7 @@ func (a *app) describe(name string, server *config.Server) (policy.Source, error
 	if err != nil {
 		return policy.Source{}, err
 	}
-	target, _ := redactor.Text([]byte(upstream.Target(server)))
+	target, _ := redactor.Text([]byte(upstream.Target(server, a.state.Keys.Seed("server settings"))))
 	return policy.Source{Name: name, Target: string(target), Remote: server.URL != ""}, nil
 }
 

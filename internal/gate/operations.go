@@ -28,7 +28,7 @@ var operationTools = []struct{ name, definition string }{
 
 // operate serves op_status and op_resume. For any other tool it returns nil, nil.
 func (g *Gate) operate(ctx context.Context, c *Call) (rawjson.Value, error) {
-	p, tool := c.Peer, string(rawjson.Unquote(rawjson.Get(c.Params, "name")))
+	p, tool := c.Peer.complete(), string(rawjson.Unquote(rawjson.Get(c.Params, "name")))
 	if tool != opStatus && tool != opResume {
 		return nil, nil
 	}

@@ -22,6 +22,9 @@ const (
 	RuleFailedCheck = "failed-check"
 )
 
+// DecisionKey holds a refusal in a result's _meta, or in an error's data.
+const DecisionKey = "sluice/decision"
+
 // Refusal is the error for a call that did not run, or whose outcome is unknown.
 type Refusal struct {
 	// Status is one of ledger.Denied, ApprovalRequired, Quarantined and UnknownOutcome.
@@ -41,12 +44,12 @@ func (r *Refusal) Unwrap() error { return r.cause }
 
 // Result is the refusal as a tool's result.
 func (r *Refusal) Result() rawjson.Value {
-	return rawjson.Set(mcp.Failure(mcp.TextResult(r.Message)), rawjson.From(r), "_meta", "sluice/decision")
+	return rawjson.Set(mcp.Failure(mcp.TextResult(r.Message)), rawjson.From(r), "_meta", DecisionKey)
 }
 
 // rpcError is the refusal of a method whose results cannot say so.
 func (r *Refusal) rpcError(code int64) *mcp.Error {
-	return mcp.Errorf(code, "%s", r.Message).With(rawjson.From(r), "data", "sluice/decision")
+	return mcp.Errorf(code, "%s", r.Message).With(rawjson.From(r), "data", DecisionKey)
 }
 
 func deny(rule, format string, args ...any) *Refusal {

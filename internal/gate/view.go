@@ -22,6 +22,8 @@ type view struct {
 	mount   *Mount
 	catalog *Catalog
 	listing *pin.Listing
+	// announce says that a host will list this, and so the person may otherwise not hear of what it lacks.
+	announce bool
 
 	tools, prompts []*Offer
 	instructions   string
@@ -73,7 +75,7 @@ func (g *Gate) view(ctx context.Context, s *setup, m *Mount, p *Peer, need Need)
 	} else if last != nil && last.epoch == epoch {
 		return last, nil
 	}
-	v := &view{epoch: epoch, setup: s, mount: m, catalog: catalog, byName: map[offerKey]*Offer{}, byMergedName: map[offerKey]*Offer{}}
+	v := &view{epoch: epoch, setup: s, mount: m, catalog: catalog, announce: need.Lists(), byName: map[offerKey]*Offer{}, byMergedName: map[offerKey]*Offer{}}
 	if err := g.check(v, last); err != nil {
 		return nil, fmt.Errorf("the pins of %s cannot be checked: %w", m.Name, err)
 	}
@@ -173,7 +175,7 @@ func (g *Gate) check(v, last *view) error {
 			v.byMergedName[merged] = o
 		}
 	}
-	if heldBack > 0 {
+	if heldBack > 0 && v.announce {
 		slog.Warn("definitions are held back for review", "source", m.Name, "count", heldBack, "review", g.command("pins", "diff", m.Name))
 	}
 	return nil

@@ -1,6 +1,9 @@
 package upstream
 
 import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"fmt"
 	"net/url"
 	"os"
 	"path"
@@ -8,6 +11,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"sluice/internal/config"
 	"sluice/internal/gate"
@@ -85,8 +89,9 @@ func packageName(word string) string {
 }
 
 // Target describes where a server's calls go, with its references left as they
-// are. Approvals are bound to it, so it differs whenever that place may.
-func Target(server *config.Server) string {
+// are. Approvals are bound to it, so it differs whenever that place may. key
+// keeps its digest of the settings from confirming a guess at them.
+func Target(server *config.Server, key []byte) string {
 	target := server.URL // as it stands, if it is made of references
 	if u, err := url.Parse(target); err == nil && u.Host != "" {
 		u.User = nil
@@ -98,15 +103,22 @@ func Target(server *config.Server) string {
 		}
 	}
 	if len(server.Env)+len(server.Headers) > 0 {
-		digest := rawjson.Digest("sluice/settings/v1", rawjson.From([]map[string]string{server.Env, server.Headers}))
-		target += " (settings " + digest[len(digest)-6:] + ")"
+		mac := hmac.New(sha256.New, key)
+		mac.Write(rawjson.From([]map[string]string{server.Env, server.Headers}))
+		target += fmt.Sprintf(" (settings %x)", mac.Sum(nil)[:4])
 	}
 	return target
 }
 
+// relativePath goes by a word's looks where it can, since a server may make the file that it names.
 func relativePath(word string) bool {
-	_, err := os.Stat(word)
-	return err == nil && !filepath.IsAbs(word)
+	if _, value, ok := strings.Cut(word, "="); ok {
+		word = value
+	}
+	if info, err := os.Stat(word); filepath.IsAbs(word) || err == nil && info.IsDir() {
+		return !filepath.IsAbs(word)
+	}
+	return !strings.ContainsAny(word, "@:~=$") && (strings.ContainsAny(word, `/\`) || strings.ContainsFunc(path.Ext(word), unicode.IsLetter))
 }
 
 // EachSetting calls f with each named value in a server's command line or URL.

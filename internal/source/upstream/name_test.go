@@ -39,8 +39,8 @@ func TestTargetTellsDestinationsApart(t *testing.T) {
 		{Command: "db", Env: map[string]string{"DB": "test"}}, {Command: "db", Env: map[string]string{"DB": "live"}},
 		{URL: "https://user:hunter2@db.example"},
 	} {
-		if seen[Target(s)] = true; len(seen) != i+1 || strings.Contains(Target(s), "hunter2") {
-			t.Errorf("%+v has the target %s", s, Target(s))
+		if seen[Target(s, nil)] = true; len(seen) != i+1 || strings.Contains(Target(s, nil), "hunter2") {
+			t.Errorf("%+v has the target %s", s, Target(s, nil))
 		}
 	}
 }
