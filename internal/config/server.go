@@ -36,15 +36,17 @@ func CheckName(name string) error {
 type Server struct {
 	Pos `json:"-"`
 
-	Type     string            `yaml:"type"`
-	Command  string            `yaml:"command"`
-	Args     []string          `yaml:"args"`
-	Env      map[string]string `yaml:"env"`
-	PassEnv  []string          `yaml:"pass_env"`
-	Cwd      string            `yaml:"cwd"`
-	URL      string            `yaml:"url"`
-	Headers  map[string]string `yaml:"headers"`
-	Disabled bool              `yaml:"disabled"`
+	Type    string            `yaml:"type"`
+	Command string            `yaml:"command"`
+	Args    []string          `yaml:"args"`
+	Env     map[string]string `yaml:"env"`
+	PassEnv []string          `yaml:"pass_env"`
+	Cwd     string            `yaml:"cwd"`
+	URL     string            `yaml:"url"`
+	Headers map[string]string `yaml:"headers"`
+	// SecretsInArgs lets args hold secrets, for a server that takes its key no other way.
+	SecretsInArgs bool `yaml:"secrets_in_args"`
+	Disabled      bool `yaml:"disabled"`
 	// Project keeps a server out of the merged list, except inside this folder.
 	Project Path `yaml:"project"`
 
@@ -101,8 +103,8 @@ func (s *Server) check() error {
 		return errors.New("command is the program alone; put the rest of the line in args: [...]")
 	case s.StartTimeout == 0 || s.Timeout == 0:
 		return errors.New("a timeout must be longer than zero")
-	case slices.ContainsFunc(s.Args, func(arg string) bool { return strings.Contains(arg, "${secret:") }):
-		return errors.New("a secret in args would show in the process list; pass it in env")
+	case !s.SecretsInArgs && slices.ContainsFunc(s.Args, func(arg string) bool { return strings.Contains(arg, "${secret:") }):
+		return errors.New("a secret in args would show in the process list; pass it in env, or add secrets_in_args: true if the server takes it no other way")
 	}
 	if s.URL != "" && !strings.Contains(s.URL, "${") {
 		if _, err := web.ParseURL(s.URL); err != nil {

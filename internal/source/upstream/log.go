@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"sluice/internal/home"
+	"sluice/internal/redact"
 	"sluice/internal/visible"
 )
 
@@ -121,7 +122,7 @@ func (s *logStream) Write(b []byte) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.partial = append(s.partial, b...)
-	end := bytes.LastIndexByte(s.partial, '\n') + 1
+	end := redact.Whole(s.partial)
 	if len(s.partial) > maxLog {
 		end = len(s.partial)
 	}
