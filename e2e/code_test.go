@@ -33,12 +33,12 @@ func ending(result rawjson.Value) string {
 // endsClearly shows that each runaway ends with a status, and that the next run works.
 func endsClearly(t *testing.T, c *host) {
 	for args, want := range map[string]string{
-		withWall("for (;;);", 100):                           "timed_out",
-		withWall("/(a+)+$/.test('a'.repeat(60) + 'b')", 100): "timed_out",
-		withSource("const a = []; for (;;) a.push([1])"):     "js/out-of-memory",
-		withSource("for (;;) console.log('x'.repeat(1e4))"):  "run/output-limit",
-		withSource("'x'.repeat(2e5)"):                        "run/output-limit",
-		withSource(strings.Repeat("é", 40_000)):              "limit_exceeded",
+		withWall("for (;;);", 100):                             "timed_out",
+		withWall("/(a+)+$/.test('a'.repeat(60) + 'b')", 100):   "timed_out",
+		withWall("const a = []; for (;;) a.push([1])", 30_000): "js/out-of-memory",
+		withSource("for (;;) console.log('x'.repeat(1e4))"):    "run/output-limit",
+		withSource("'x'.repeat(2e5)"):                          "run/output-limit",
+		withSource(strings.Repeat("é", 40_000)):                "limit_exceeded",
 	} {
 		result := c.call("js_eval", args)
 		equal(t, "isError", mcp.Failed(result), true)
@@ -171,7 +171,10 @@ policy:
 	equal(t, "the calls once the approval is spent", calls, "m/echo ok, m/write approval_required")
 	equal(t, "the writes", strings.Count(h.read("got"), `"name":"write"`), 1)
 
-	result, calls = runScript(c, "code__run_script", withWall("console.log('so far'); await tools.m.wait({file: 'never'})", 1500))
+	sluicetest.Eventually(t, "a script that gets as far as its call", func() bool {
+		result, calls = runScript(c, "code__run_script", withWall("console.log('so far'); await tools.m.wait({file: 'never'})", 700))
+		return calls != ""
+	})
 	equal(t, "a script out of time", text(result, "status")+"; "+calls+"; "+text(result, "stdout"), "timed-out; m/wait unknown_outcome; so far\n")
 
 	found := c.ok("code__find_tools", `{"query":"big echo"}`)

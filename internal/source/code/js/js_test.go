@@ -25,12 +25,13 @@ func TestMain(m *testing.M) {
 }
 
 func engine(t *testing.T) *Engine {
+	t.Parallel()
 	e := New(home.At(t.TempDir()), 8<<20, 2)
 	t.Cleanup(func() { _ = e.Close() })
 	return e
 }
 
-var limits = host.Limits{WallMs: host.MaxWallMs, Output: 64 << 10}
+var limits = host.Limits{WallMs: host.MaxWallMs, Output: 8 << 10}
 
 func eval(source string) host.Request { return host.Request{Operation: host.Eval, Source: source} }
 
