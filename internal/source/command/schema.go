@@ -23,10 +23,10 @@ func checkSchema(schema rawjson.Value) error {
 	}
 	compiler := jsonschema.NewCompiler()
 	compiler.UseLoader(jsonschema.SchemeURLLoader{})
-	if err := compiler.AddResource("urn:input", document); err != nil {
+	if err := compiler.AddResource("sluice:///input", document); err != nil {
 		return err
 	}
-	_, err = compiler.Compile("urn:input")
+	_, err = compiler.Compile("sluice:///input")
 	return err
 }
 
