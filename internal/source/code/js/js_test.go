@@ -113,8 +113,8 @@ func TestRuns(t *testing.T) {
 		{eval("const a = []; for (;;) a.push({}); return a"), "js/out-of-memory *"},
 		{eval("new ArrayBuffer(1e9)"), "js/out-of-memory *8 MiB"},
 		{eval("for (;;) console.log('x'.repeat(1000))"), "run/output-limit *"},
-		{eval("'x'.repeat(3e6)"), "run/output-limit *"},
-		{eval("try { console.log('x'.repeat(7e6)) } catch {}"), "run/output-limit *"},
+		{eval("'x'.repeat(1e5)"), "run/output-limit *"},
+		{eval("try { console.log('x'.repeat(1e5)) } catch {}"), "run/output-limit *"},
 		{eval("Array(1000).fill(Array(1000).fill(Array(1000).fill(0)))"), "run/output-limit *"},
 
 		{call("", "Math", "max", "[1, 42]"), "42"},
