@@ -101,26 +101,25 @@ func ledgerEraseCommand(a *app) *cobra.Command {
 	return cmd
 }
 
-// progressBar returns a function that draws one on a terminal, once the work has taken a moment.
-func (a *app) progressBar(label string) func(done, total int64) {
+// verifyProgress returns a function that draws a bar on a terminal, once the work has taken a moment.
+func (a *app) verifyProgress() func(done, total int64) {
 	if f, ok := a.err.(*os.File); !ok || !term.IsTerminal(int(f.Fd())) {
 		return nil
 	}
 	const width = 30
 	last, drawn := time.Now(), false
-	wipe := func() error {
+	wipe := func() {
 		if drawn {
 			fmt.Fprint(a.err, "\r\x1b[K")
 		}
 		drawn = false
-		return nil
 	}
-	a.onClose(wipe) // before an error is printed
+	a.onClose(func() error { wipe(); return nil }) // before an error is printed
 	return func(done, total int64) {
 		if done == total {
-			_ = wipe()
+			wipe()
 		} else if time.Since(last) > 100*time.Millisecond {
-			fmt.Fprintf(a.err, "\r%s [%-*s] %d of %d", label, width, strings.Repeat("=", int(done*width/total)), done, total)
+			fmt.Fprintf(a.err, "\rverifying [%-*s] %d of %d", width, strings.Repeat("=", int(done*width/total)), done, total)
 			last, drawn = time.Now(), true
 		}
 	}

@@ -32,7 +32,7 @@ func ledgerExportCommand(a *app) *cobra.Command {
 		case *format != "tiles" && write == nil:
 			return usagef("unknown format %q; %s", *format, config.Suggest(*format, []string{"jsonl", "csv", "tiles"}))
 		}
-		report, err := a.home.Verify(cmd.Context(), state.Ledger, ledger.VerifyOptions{Progress: a.progressBar("verifying")})
+		report, err := a.home.Verify(cmd.Context(), state.Ledger, ledger.VerifyOptions{Progress: a.verifyProgress()})
 		if err != nil {
 			return fmt.Errorf("nothing was exported: %w", err)
 		}

@@ -113,7 +113,7 @@ func (v *ledgerVerify) checkProof() (err error) {
 }
 
 func (v *ledgerVerify) checkLog(ctx context.Context) error {
-	o := ledger.VerifyOptions{Progress: v.progressBar("verifying")}
+	o := ledger.VerifyOptions{Progress: v.verifyProgress()}
 	if v.since != "" {
 		earlier, err := textfile.Read(v.since, maxProofFile)
 		if err != nil {

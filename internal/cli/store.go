@@ -22,7 +22,7 @@ func backupCommand(a *app) *cobra.Command {
 		Example: "  sluice store backup ~/backups/sluice-monday.db",
 		Args:    cobra.ExactArgs(1),
 		RunE: withState(a, func(cmd *cobra.Command, state *home.State, args []string) error {
-			report, err := state.Backup(cmd.Context(), args[0], a.progressBar("verifying"))
+			report, err := state.Backup(cmd.Context(), args[0], a.verifyProgress())
 			if err != nil {
 				return err
 			}
@@ -54,7 +54,7 @@ func storeMigrateCommand(a *app) *cobra.Command {
 			if err := a.confirm(yes, "Move the store? Sluice processes that use the old one will refuse calls until they restart."); err != nil {
 				return err
 			}
-			report, err := a.home.Migrate(cmd.Context(), to, person(), a.progressBar("verifying"))
+			report, err := a.home.Migrate(cmd.Context(), to, person(), a.verifyProgress())
 			if err != nil {
 				return err
 			}

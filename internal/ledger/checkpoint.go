@@ -17,7 +17,7 @@ func (s *signer) checkpoint(t *tree) ([]byte, error) {
 	return note.Sign(&note.Note{Text: text}, s)
 }
 
-var errMalformed = errors.New("it is not a checkpoint")
+var errMalformed = errors.New("it is not a checkpoint, which starts with three lines: origin, size and root")
 
 // parseCheckpoint checks no signature.
 func parseCheckpoint(checkpoint []byte) (origin string, t tlog.Tree, err error) {
@@ -72,6 +72,9 @@ func (l *Ledger) tip() ([]byte, tlog.Tree, error) {
 }
 
 // tidy undoes what mail, editors and shells do to the line ends of a note.
-func tidy(text []byte) []byte {
-	return append(bytes.TrimSpace(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))), '\n')
+func tidy(text []byte) (tidied []byte) {
+	for line := range bytes.Lines(bytes.TrimSpace(text)) {
+		tidied = append(append(tidied, bytes.TrimSpace(line)...), '\n')
+	}
+	return tidied
 }

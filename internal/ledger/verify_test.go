@@ -32,7 +32,7 @@ func TestVerifyNamesTheFirstBadEntry(t *testing.T) {
 			"changed, rehashed": {`UPDATE ledger SET entry = $2, hashes = $3 WHERE seq = $1`, forged, hash[:]},
 			"dropped":           {`DELETE FROM ledger WHERE seq = $1`},
 			"cut off":           {`DELETE FROM ledger WHERE seq >= $1`},
-			"reordered":         {`UPDATE ledger SET (entry, hashes, detail) = (SELECT entry, hashes, detail FROM good WHERE good.seq = 1 - ledger.seq + $1 + $1) WHERE seq IN ($1, $1 + 1)`},
+			"reordered":         {`UPDATE ledger SET (entry, hashes, detail) = (SELECT entry, hashes, detail FROM good WHERE good.seq = 1 - ledger.seq + $1 + $1) WHERE seq >= $1 AND seq - $1 < 2`},
 			"other arguments":   {`UPDATE ledger SET detail = (SELECT detail FROM good WHERE good.seq = (ledger.seq + 1) % 7) WHERE seq = $1`},
 			"no arguments":      {`UPDATE ledger SET detail = NULL WHERE seq >= $1`},
 		} {
@@ -79,7 +79,7 @@ func TestSinceShowsRollback(t *testing.T) {
 		_, err := s.Ledger.Verify(t.Context(), ledger.VerifyOptions{Since: map[string][]byte{"saved": checkpoint}})
 		return err
 	}
-	check(t, errors.Join(since(empty), since(early), since(late), since(proof), since(bytes.ReplaceAll(late, []byte("\n"), []byte("\r\n")))))
+	check(t, errors.Join(since(empty), since(early), since(late), since(proof), since(bytes.ReplaceAll(late, []byte("\n"), []byte(" \r\n")))))
 	wantError(t, since(bytes.Replace(late, []byte("\n5\n"), []byte("\n3\n"), 1)), "no valid signature")
 	wantError(t, since(nil), "not a checkpoint")
 
