@@ -55,14 +55,14 @@ func idsByName(listing rawjson.Value, array string) map[string]string {
 func TestVaultPermissions(t *testing.T) {
 	t.Parallel()
 	h := newHome(t, "")
-	base := slices.Clip(h.env)
+	base := h.env
 	for setting, want := range map[string]int{"UNSET=": 7, "CHATBOARD_MCP_PERMISSIONS=": 3, "CHATBOARD_MCP_PERMISSIONS= secret:share, chat:write": 6, "CHATBOARD_MCP_PERMISSIONS=" + allVaultPermissions: 13} {
-		h.env = append(base, setting)
+		h.env = append(slices.Clip(base), setting)
 		tools := h.connect("mcp", "vault").tools()
 		maps.DeleteFunc(tools, func(name string, _ rawjson.Value) bool { return strings.HasPrefix(name, "op_") })
 		equal(t, "the tools under "+setting, len(tools), want)
 	}
-	h.env = append(base, "CHATBOARD_MCP_PERMISSIONS=vault:raed")
+	h.env = append(slices.Clip(base), "CHATBOARD_MCP_PERMISSIONS=vault:raed")
 	contains(t, h.fail("mcp", "vault"), `unknown permission "vault:raed"`)
 
 	h.env = base

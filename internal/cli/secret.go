@@ -124,7 +124,11 @@ func secretSetCommand(a *app) *cobra.Command {
 		if !item.Plain && !redact.Searchable(item.Value) {
 			a.say("It is too short or too common to be masked in results.")
 		}
-		return nil
+		recoverable, err := keys.HasRecoveryKey(a.state.Store)
+		if err == nil && !recoverable && a.interactive() {
+			a.say("If Sluice's keys are lost, so is this. `sluice keys recovery-key` gives you a way back.")
+		}
+		return err
 	})
 	return cmd
 }
