@@ -12,6 +12,7 @@ import (
 
 	"sluice/internal/front"
 	"sluice/internal/policy"
+	"sluice/internal/process"
 )
 
 func init() { register(mcpCommand) }
@@ -99,5 +100,10 @@ func (a *app) serveStdio(ctx context.Context, who *callerFlags, source ...string
 	}
 	// Left alone, a host that closes our stdout would end the process before it has cleaned up.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	return front.ServeStdio(ctx, g, &front.Identity{Caller: caller}, endpoint, a.in, a.out)
+	in, restoreIn := process.Pollable(os.Stdin)
+	defer restoreIn()
+	out, restoreOut := process.Pollable(os.Stdout)
+	defer restoreOut()
+	defer process.Settle()()
+	return front.ServeStdio(ctx, g, &front.Identity{Caller: caller}, endpoint, in, out)
 }

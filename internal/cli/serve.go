@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"sluice/internal/front"
+	"sluice/internal/process"
 	"sluice/internal/token"
 	"sluice/internal/web"
 )
@@ -75,5 +76,6 @@ func (a *app) serveHTTP(ctx context.Context, mode *httpMode, source ...string) e
 		}
 	}
 	fmt.Fprintf(a.err, "sluice: serving MCP at %s://%s/mcp\n", scheme, ln.Addr())
+	defer process.Settle()()
 	return h.Serve(ctx, ln)
 }
