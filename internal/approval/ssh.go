@@ -115,6 +115,11 @@ func Fingerprint(text string) string {
 	if key, _ := parseSSHKey(text); key != nil {
 		return ssh.FingerprintSHA256(key.(sshKey).key)
 	}
+	if key, err := ParseKey(text); err == nil {
+		if short, ok := key.(interface{ Fingerprint() string }); ok {
+			return short.Fingerprint()
+		}
+	}
 	return text
 }
 

@@ -3,12 +3,9 @@ package cli
 import (
 	"bytes"
 	"fmt"
-	"io"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"sluice/internal/gate"
 	"sluice/internal/mcp"
@@ -70,15 +67,12 @@ func (a *app) callArguments(args []string) (rawjson.Value, error) {
 	if err := a.load(); err != nil || len(args) == 0 {
 		return mcp.Empty, err
 	}
-	text, limit := []byte(args[0]), a.config.Limits.Message
+	text := []byte(args[0])
 	if args[0] == "-" {
-		var err error
-		if text, err = io.ReadAll(io.LimitReader(transform.NewReader(a.in, unicode.BOMOverride(transform.Nop)), int64(limit)+1)); err != nil {
+		input, err := a.readInput(int(a.config.Limits.Message))
+		if text = []byte(input); err != nil {
 			return nil, err
 		}
-	}
-	if len(text) > int(limit) {
-		return nil, &mcp.TooLarge{Limit: limit}
 	}
 	if err := rawjson.Check(text); err != nil {
 		return nil, usagef("the arguments are not acceptable JSON: %w", err)

@@ -111,8 +111,8 @@ func (s *Server) check() error {
 			return err
 		}
 	}
-	if s.Type == "" {
-		return nil
+	if err := s.checkAuth(); err != nil || s.Type == "" {
+		return err
 	}
 	return oneOf("type", s.Type, "stdio", "http", "streamable-http", "streamable_http", "streamableHttp", "sse")
 }

@@ -4,8 +4,10 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"strings"
 	"time"
 
+	"sluice/internal/config"
 	"sluice/internal/ledger"
 	"sluice/internal/mcp"
 	"sluice/internal/policy"
@@ -17,10 +19,12 @@ import (
 type Outlet struct {
 	gate   *Gate
 	source string
+	// Personal, if set, returns the caller's own key for ${secret:@me/KEY}.
+	Personal func(caller *policy.Caller, key string) (string, error)
 }
 
 // Outlet returns the Outlet for a source.
-func (g *Gate) Outlet(source string) *Outlet { return &Outlet{g, source} }
+func (g *Gate) Outlet(source string) *Outlet { return &Outlet{gate: g, source: source} }
 
 // Notify passes a notification to p.Host, redacted.
 func (o *Outlet) Notify(p *Peer, method string, params rawjson.Value) {
@@ -46,7 +50,12 @@ func (o *Outlet) Known() bool {
 func (o *Outlet) Epoch() int64 { return o.gate.store.Epoch() }
 
 // Secret returns the value of VAULT/KEY, for a server that serves a caller.
-func (o *Outlet) Secret(_ *policy.Caller, ref string) (string, error) { return o.gate.vault.Value(ref) }
+func (o *Outlet) Secret(caller *policy.Caller, ref string) (string, error) {
+	if key, ok := strings.CutPrefix(ref, config.Personal); ok && o.Personal != nil {
+		return o.Personal(caller, key)
+	}
+	return o.gate.vault.Value(ref)
+}
 
 // Watch has a value that the server was given masked, if it is a secret.
 func (o *Outlet) Watch(name, value string) { o.gate.vault.Watch(name, value) }

@@ -143,6 +143,9 @@ func (a *Admitted) redactError(err error) (rawjson.Value, error) {
 		return nil, &Refusal{Status: ledger.UnknownOutcome, Message: fmt.Sprintf(
 			"The call went out to %s, but no result came back: %s. It may or may not have run, and Sluice will not send it again. Check its effect before you repeat it.", a.call.Source, text)}
 	}
+	if _, ok := errors.AsType[*SignIn](err); ok {
+		err = deny(RuleCredential, "%w", err)
+	}
 	if refusal, ok := errors.AsType[*Refusal](err); ok {
 		masked := *refusal
 		masked.Message = string(g.redactText([]byte(refusal.Message)))

@@ -40,7 +40,7 @@ func (g *Gate) serve(ctx context.Context, c *Call) (rawjson.Value, error) {
 	if err := g.route(ctx, c); err != nil {
 		return nil, err
 	}
-	result, err := g.Call(ctx, c)
+	result, err := g.callSignedIn(ctx, c)
 	if err != nil {
 		return nil, err
 	}

@@ -60,6 +60,11 @@ func (g *Gate) view(ctx context.Context, s *setup, m *Mount, p *Peer, need Need)
 	catalog, err := m.Tools.Catalog(ctx, p, need)
 	if errors.Is(err, ErrNotUp) && need.Lists() {
 		catalog, err = g.catalogFromPins(m, p.Client.Profile)
+	} else if _, ok := errors.AsType[*SignIn](err); ok && need.Lists() && p.Client != plainClient {
+		// A host keeps the tools, so that a call can say how to sign in.
+		if pinned, unknown := g.catalogFromPins(m, p.Client.Profile); unknown == nil {
+			catalog, err = pinned, nil
+		}
 	}
 	if err != nil {
 		return nil, err

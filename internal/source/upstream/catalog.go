@@ -187,6 +187,7 @@ func (l *listing) fetch(key listKey, client *mcp.Client) {
 	if l.asked, l.err = asked, err; err == nil {
 		l.catalog = catalog
 	}
+	l.conn.in.awaitSignIn(err)
 	close(l.fetching)
 	l.fetching = nil
 	s.mu.Unlock()
@@ -217,6 +218,9 @@ func (c *conn) fetchCatalog(key listKey, client *mcp.Client) (*gate.Catalog, err
 			continue
 		}
 		pages, err := c.pages(ctx, client, m)
+		if need, ok := errors.AsType[*gate.SignIn](err); ok {
+			return nil, need
+		}
 		if absent := mcp.Code(err) == mcp.MethodNotFound || !declared && mcp.Code(err) != 0; err != nil && !absent {
 			return nil, fmt.Errorf("%s of %s failed: %s", m.method, s.Name, unlost(err).Error())
 		}

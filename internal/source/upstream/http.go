@@ -245,7 +245,7 @@ func (h *httpLink) do(ctx context.Context, r request, caller *policy.Caller) (*r
 		case status == http.StatusTemporaryRedirect || status == http.StatusPermanentRedirect:
 			resp.finish()
 			err = h.moveTo(resp.Header.Get("Location"))
-		case credentials != nil && (status == http.StatusUnauthorized || status == http.StatusForbidden):
+		case credentials != nil && (status == http.StatusUnauthorized || status == http.StatusForbidden && lacksScope(resp)):
 			resp.finish()
 			err = credentials.Rejected(ctx, caller, token, status, resp.Header.Values("WWW-Authenticate"))
 		default:
@@ -255,6 +255,10 @@ func (h *httpLink) do(ctx context.Context, r request, caller *policy.Caller) (*r
 			return nil, err
 		}
 	}
+}
+
+func lacksScope(resp *response) bool {
+	return strings.Contains(strings.Join(resp.Header.Values("WWW-Authenticate"), ","), "insufficient_scope")
 }
 
 // moveTo follows an address that the server gives, as long as credentials would stay with the same origin.

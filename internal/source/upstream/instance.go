@@ -40,6 +40,7 @@ type instance struct {
 	failures       int
 	retryAt        time.Time
 	removed        bool
+	signingIn      bool
 
 	lists map[listKey]*listing
 	hosts map[gate.Listening]*listener
@@ -85,6 +86,8 @@ func (s *Source) connect(ctx context.Context, p *gate.Peer, need gate.Need) (*in
 				in.start()
 			}
 			return nil, nil, gate.ErrNotUp
+		case (waited || hurried) && in.awaitSignIn(in.failure):
+			return nil, nil, in.failure
 		case in.failure != nil && (waited || hurried || time.Until(in.retryAt) > startGrace):
 			if need != gate.ToPeek && !waited {
 				in.start()
@@ -202,6 +205,10 @@ func (in *instance) fail(err error) {
 	}
 	if s.log.notef("%v", err); in.failures == 0 && s.Echo == nil && len(in.hosts) > 0 {
 		slog.Warn("a server is down", "error", err)
+	}
+	if in.awaitSignIn(err) { // only a person can mend it, and then the next call should work
+		in.failures, in.retryAt = 1, time.Now().Add(firstBackoff)
+		return
 	}
 	backoff := min(firstBackoff<<min(in.failures, 20), maxBackoff)
 	in.failures, in.retryAt = in.failures+1, time.Now().Add(backoff)

@@ -129,7 +129,10 @@ func (s *Source) owner(p *gate.Peer) string {
 	if s.Server.Shared {
 		return ""
 	}
-	return p.Caller.Name
+	if p.Caller.Owner == "" {
+		return p.Caller.Name
+	}
+	return p.Caller.Name + "\x00" + p.Caller.Owner // one name may act for several people, each with their own credentials
 }
 
 // find returns the instance that serves p, or nil. The caller holds mu.
