@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/btcsuite/btcd/btcutil/bech32"
 	"pgregory.net/rapid"
 )
 
@@ -48,7 +49,15 @@ func TestEncryptionIsForTwoAndDetectsDamage(t *testing.T) {
 }
 
 func TestKeysAsPeopleWriteThem(t *testing.T) {
-	public := GenerateKey().Public()
+	key := GenerateKey()
+	public := key.Public()
+	nsec, _ := bech32.EncodeFromBase256("nsec", key.Secret())
+	if parsed, err := ParseKey(nsec + "\r\n"); err != nil || parsed.Public() != public {
+		t.Errorf("an nsec was not read: %v", err)
+	}
+	if _, err := ParsePublic(nsec); err == nil || strings.Contains(err.Error(), nsec) {
+		t.Errorf("an nsec as a public key: %v", err)
+	}
 	for _, text := range []string{public, strings.ToUpper(public), " " + Npub(public) + "\r\n", "nostr:" + Npub(public)} {
 		if got, err := ParsePublic(text); got != public {
 			t.Errorf("%q gave %q, %v", text, got, err)
