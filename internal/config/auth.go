@@ -74,7 +74,7 @@ const Personal = "@me/"
 
 // PersonalKeys names the keys that each person must bring to the server.
 func (s *Server) PersonalKeys() (names []string) {
-	for _, text := range slices.Concat([]string{s.URL}, slices.Collect(maps.Values(s.Env)), slices.Collect(maps.Values(s.Headers))) {
+	for _, text := range slices.Concat([]string{s.URL}, s.Args, slices.Collect(maps.Values(s.Env)), slices.Collect(maps.Values(s.Headers))) {
 		_, _ = Expand(text, func(ref string) (string, error) { // a variable that is not set is reported when the server starts
 			if name, ok := strings.CutPrefix(ref, Personal); ok {
 				names = append(names, name)

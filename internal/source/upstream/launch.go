@@ -31,18 +31,22 @@ func (s *Source) prepare(caller *policy.Caller) (*launch, error) {
 		return config.Expand(text, func(ref string) (string, error) { return s.Outlet.Secret(caller, ref) })
 	}
 	var err error
-	plain := func(text string) string {
-		if server.Wrapped || err != nil {
+	word := func(text string, secrets bool) string {
+		switch {
+		case server.Wrapped || err != nil:
 			return text
+		case secrets:
+			text, err = withSecrets(text)
+		default:
+			text, err = config.Expand(text, nil)
 		}
-		text, err = config.Expand(text, nil)
 		return config.ExpandHome(text)
 	}
 	if server.URL == "" {
-		for _, word := range server.Argv() {
-			l.argv = append(l.argv, plain(word))
+		for i, text := range server.Argv() {
+			l.argv = append(l.argv, word(text, i > 0 && server.SecretsInArgs))
 		}
-		if l.dir = plain(server.Cwd); err != nil {
+		if l.dir = word(server.Cwd, false); err != nil {
 			return nil, err
 		}
 		if l.env, err = sandbox.Environment(server, withSecrets); err != nil {
@@ -102,5 +106,5 @@ func (l *launch) outdated(s *Source, caller *policy.Caller) bool {
 		return true
 	}
 	l.epoch = now.epoch
-	return !slices.Equal(l.env, now.env) || l.headers != now.headers || fmt.Sprint(l.url) != fmt.Sprint(now.url)
+	return !slices.Equal(l.argv, now.argv) || !slices.Equal(l.env, now.env) || l.headers != now.headers || fmt.Sprint(l.url) != fmt.Sprint(now.url)
 }
