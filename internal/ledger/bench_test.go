@@ -13,7 +13,7 @@ import (
 // BenchmarkCall appends a decision and its outcome, as the gate does, with calls in flight.
 func BenchmarkCall(b *testing.B) {
 	args, digest := `{"text":"`+strings.Repeat("x", 100)+`"}`, "sha256:"+strings.Repeat("0", 64)
-	for _, inFlight := range []int{1, 16, 64} {
+	for _, inFlight := range []int{1, 4, 16, 64} {
 		b.Run(fmt.Sprint("c", inFlight), func(b *testing.B) {
 			l := sluicetest.Reopen(b, sluicetest.NewHome(b)).Ledger
 			b.ReportAllocs()

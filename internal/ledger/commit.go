@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"runtime"
 	"slices"
 	"time"
 
@@ -84,7 +85,15 @@ func (l *Ledger) wait(r *Record) error {
 
 func (l *Ledger) lead() {
 	l.mu.Lock()
+	// Under load, calls that are ready to run join first. With one processor, nothing else would make a batch.
+	for seen, yields := 0, 0; l.crowded && len(l.queue) > seen && yields < 4; yields++ {
+		seen = len(l.queue)
+		l.mu.Unlock()
+		runtime.Gosched()
+		l.mu.Lock()
+	}
 	batch := l.queue
+	l.crowded = len(batch) > 2 // more than a call and the outcome of the one before
 	l.queue, l.due = make([]*Record, 0, len(batch)), time.Time{}
 	l.mu.Unlock()
 

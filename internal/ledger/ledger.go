@@ -33,6 +33,7 @@ type Ledger struct {
 	mu      sync.Mutex
 	queue   []*Record
 	leading bool
+	crowded bool
 	due     time.Time // when the queue must be flushed, if it holds an entry that nobody waits for
 	timed   bool      // a timer is running
 	closed  bool
