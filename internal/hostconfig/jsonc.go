@@ -1,0 +1,191 @@
+package hostconfig
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/tailscale/hujson"
+
+	"sluice/internal/rawjson"
+)
+
+// jsonDocument is JSON that may have comments and trailing commas.
+type jsonDocument struct {
+	root hujson.Value
+	// unit is one level of indentation.
+	newline, unit string
+}
+
+func parseJSONC(text []byte) (document, error) {
+	d := &jsonDocument{newline: newline(text), unit: "  "}
+	text = append(slices.Clip(text), '\n') // the parser wants one after a last comment
+	var err error
+	if d.root, err = hujson.Parse(text); err != nil {
+		if empty, emptyErr := hujson.Parse(append(text, "{}"+d.newline+"\n"...)); emptyErr == nil { // only comments, or nothing
+			d.root, err = empty, nil
+			d.root.BeforeExtra = bytes.TrimLeft(d.root.BeforeExtra, "\r\n")
+		}
+	}
+	if err != nil {
+		return nil, jsonError(text, err)
+	}
+	d.root.AfterExtra = d.root.AfterExtra[:len(d.root.AfterExtra)-1]
+	top, ok := d.root.Value.(*hujson.Object)
+	if !ok {
+		return nil, errors.New("it is not a JSON object")
+	}
+	if len(top.Members) > 0 {
+		d.unit = cmp.Or(indentOf(top.Members[0].Name.BeforeExtra), d.unit)
+	}
+	return d, nil
+}
+
+func jsonError(text []byte, err error) error {
+	var line, column int
+	_, _ = fmt.Sscanf(err.Error(), "hujson: line %d, column %d", &line, &column) // every error of the parser starts so
+	hint := "look for a missing comma, quote or bracket there, or just before"
+	if lines := bytes.Split(text, []byte("\n")); line >= 1 && line <= len(lines) {
+		switch at := string(lines[line-1]); {
+		case strings.ContainsAny(at, "“”‘’"):
+			hint = "replace the curly quotes with straight ones"
+		case strings.ContainsAny(at, "\u00a0\u200b\ufeff"):
+			hint = "replace the no-break or invisible spaces with plain ones"
+		case strings.HasPrefix(at, "<<<<<<<"):
+			hint = "resolve the merge conflict"
+		case strings.Contains(err.Error(), "invalid literal") && strings.Contains(at, `\`):
+			hint = `write each \ in a path as \\`
+		}
+	}
+	return fmt.Errorf("line %d, column %d is not valid JSON; %s", line, column, hint)
+}
+
+func (d *jsonDocument) value() (rawjson.Value, error) {
+	plain := d.root.Clone()
+	plain.Minimize()
+	v := plain.Pack()
+	if err := rawjson.CheckLoose(v); err != nil {
+		return nil, fmt.Errorf("%w; mend that first", err)
+	}
+	return v, nil
+}
+
+func (d *jsonDocument) text() []byte { return d.root.Pack() }
+
+func memberIndex(obj *hujson.Object, name string) int {
+	return slices.IndexFunc(obj.Members, func(m hujson.ObjectMember) bool { return rawjson.Text([]byte(m.Name.Value.(hujson.Literal))) == name })
+}
+
+// indentOf returns the blanks that start the last line of extra, if it has several.
+func indentOf(extra []byte) string {
+	i := bytes.LastIndexByte(extra, '\n')
+	if i < 0 {
+		return ""
+	}
+	line := extra[i+1:]
+	return string(line[:len(line)-len(bytes.TrimLeft(line, " \t"))])
+}
+
+func (d *jsonDocument) set(path []string, v rawjson.Value) error {
+	obj, outer := d.root.Value.(*hujson.Object), ""
+	for _, name := range path[:len(path)-1] {
+		m := obj.Members[memberIndex(obj, name)]
+		obj, outer = m.Value.Value.(*hujson.Object), cmp.Or(indentOf(m.Name.BeforeExtra), outer)
+	}
+	name := path[len(path)-1]
+	i := memberIndex(obj, name)
+	if i < 0 {
+		i = d.add(obj, name, outer)
+	}
+	m := &obj.Members[i]
+	indent := indentOf(m.Name.BeforeExtra)
+	kept := d.comments(m.Value, cmp.Or(indent, outer))
+	if v == nil {
+		remove(obj, i, kept)
+		return nil
+	}
+	format := []jsontext.Options{jsontext.AllowInvalidUTF8(true), jsontext.SpaceAfterColon(true), jsontext.SpaceAfterComma(true)}
+	if indent != "" && isObject(v) {
+		format = []jsontext.Options{format[0], jsontext.WithIndent(d.unit), jsontext.WithIndentPrefix(indent)}
+	}
+	text, err := jsontext.AppendFormat(nil, v, format...)
+	if err != nil {
+		return err
+	}
+	parsed, err := hujson.Parse(bytes.ReplaceAll(text, []byte("\n"), []byte(d.newline)))
+	m.Name.BeforeExtra, m.Value.Value = slices.Concat(m.Name.BeforeExtra, kept), parsed.Value
+	return err
+}
+
+// comments returns those inside a value that is about to go, each followed by a new line.
+func (d *jsonDocument) comments(v hujson.Value, indent string) (kept hujson.Extra) {
+	keep := func(extra []byte) {
+		if extra = bytes.TrimSpace(extra); len(extra) > 0 {
+			kept = append(append(kept, extra...), d.newline+indent...)
+		}
+	}
+	v.BeforeExtra, v.AfterExtra = nil, nil
+	for inner := range v.All() {
+		keep(inner.BeforeExtra)
+		keep(inner.AfterExtra)
+		switch c := inner.Value.(type) {
+		case *hujson.Object:
+			keep(c.AfterExtra)
+		case *hujson.Array:
+			keep(c.AfterExtra)
+		}
+	}
+	return kept
+}
+
+// add appends a member laid out like the last, and returns its index.
+func (d *jsonDocument) add(obj *hujson.Object, name, outer string) int {
+	m := hujson.ObjectMember{Name: hujson.Value{Value: hujson.String(name)}, Value: hujson.Value{BeforeExtra: []byte(" "), Value: hujson.Literal("null")}}
+	indent, n := outer+d.unit, len(obj.Members)
+	if n > 0 {
+		last := obj.Members[n-1]
+		if indent = indentOf(last.Name.BeforeExtra); last.Value.AfterExtra != nil { // a trailing comma
+			m.Value.AfterExtra = []byte{}
+		}
+	}
+	if m.Name.BeforeExtra = []byte(" "); indent != "" {
+		// A comment after the last member stays on its line.
+		m.Name.BeforeExtra = slices.Concat(bytes.TrimRight(obj.AfterExtra, " \t\r\n"), []byte(d.newline+indent))
+		if closing := indentOf(obj.AfterExtra); n == 0 || bytes.Contains(obj.AfterExtra, []byte("\n")) {
+			obj.AfterExtra = []byte(d.newline + cmp.Or(closing, outer))
+		} else {
+			obj.AfterExtra = nil
+		}
+	}
+	obj.Members = append(obj.Members, m)
+	return n
+}
+
+// remove deletes a member, and hands its comments to whatever follows.
+func remove(obj *hujson.Object, i int, inner hujson.Extra) {
+	m := obj.Members[i]
+	obj.Members = slices.Delete(obj.Members, i, i+1)
+	next := &obj.AfterExtra
+	if i < len(obj.Members) {
+		next = &obj.Members[i].Name.BeforeExtra
+	} else if i > 0 && m.Value.AfterExtra != nil && obj.Members[i-1].Value.AfterExtra == nil {
+		obj.Members[i-1].Value.AfterExtra = []byte{} // the trailing comma
+	} else if i > 0 && m.Value.AfterExtra == nil {
+		*next, obj.Members[i-1].Value.AfterExtra = slices.Concat(obj.Members[i-1].Value.AfterExtra, *next), nil
+	}
+	kept := slices.Concat(m.Name.BeforeExtra, inner, m.Name.AfterExtra, m.Value.BeforeExtra, m.Value.AfterExtra)
+	if len(bytes.TrimSpace(kept)) == 0 {
+		if i == 0 && len(obj.Members) > 0 && string(*next) == " " {
+			*next = m.Name.BeforeExtra
+		}
+		return
+	}
+	if bytes.HasPrefix(bytes.TrimLeft(*next, " \t\r"), []byte("\n")) {
+		kept = bytes.TrimRight(kept, " \t\r\n")
+	}
+	*next = slices.Concat(kept, *next)
+}

@@ -1,0 +1,128 @@
+package hostconfig
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strings"
+	"sync"
+
+	"sluice/internal/config"
+	"sluice/internal/redact"
+	"sluice/internal/textfile"
+)
+
+// dialect is how a host refers to variables.
+type dialect struct {
+	// syntax matches a reference. Its groups are name and default for a variable
+	// of the environment, and other for anything else.
+	syntax func() *regexp.Regexp
+	// refer is how NAME is written. It is empty if servers get the host's whole environment anyway.
+	refer string
+}
+
+var (
+	claudeDialect   = dialect{syntax: compile(`\$\{(?P<name>[A-Za-z_]\w*)(?P<default>:-[^}]*)?\}`)}
+	plainDialect    = dialect{syntax: compile(`\$\{(?:(?:env:)?(?P<name>[A-Z_][A-Z0-9_]*)(?P<default>:-[^}]*)?|(?P<other>[A-Za-z][^}]*))\}`)}
+	editorDialect   = dialect{compile(`\$\{(?:env:(?P<name>[A-Za-z_]\w*)|(?P<other>[^}]+))\}`), "${env:NAME}"}
+	openCodeDialect = dialect{compile(`\{(?:env:(?P<name>[A-Za-z_]\w*)|(?P<other>(?:env|file):[^}]+))\}`), "{env:NAME}"}
+	geminiDialect   = dialect{compile(`\$\{(?P<name>[A-Za-z_]\w*)(?P<default>:-[^}]*)?\}|\$(?P<name>[A-Za-z_]\w*)` + percent()), "${NAME}"}
+
+	notInName = compile(`[^A-Za-z0-9]+`)
+)
+
+func percent() string {
+	if runtime.GOOS == "windows" {
+		return `|%(?P<name>[A-Za-z_]\w*)%`
+	}
+	return ""
+}
+
+func compile(expr string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expr) })
+}
+
+// text rewrites a host's text as Sluice's. What only the host can fill in is
+// left to it: it goes in a variable of the new entry, to which the text refers.
+func (t *Translation) text(text string) string {
+	d := t.entry.Host.dialect
+	if d == nil {
+		return config.Escape(text)
+	}
+	var out strings.Builder
+	end := 0
+	for _, m := range d.syntax().FindAllStringSubmatchIndex(text, -1) {
+		group := func(name string) string { return string(d.syntax().ExpandString(nil, "${"+name+"}", text, m)) }
+		out.WriteString(config.Escape(text[end:m[0]]))
+		out.WriteString(t.reference(text[m[0]:m[1]], group("name"), group("default"), group("other")))
+		end = m[1]
+	}
+	return out.String() + config.Escape(text[end:])
+}
+
+func (t *Translation) reference(whole, name, fallback, other string) string {
+	if value := strings.TrimPrefix(fallback, ":-"); value != "" && redact.Secret(name, value) {
+		t.Notes = append(t.Notes, "the default of "+name+" looks like a secret, and stays in the host's file")
+		return t.carry(name, whole, cmp.Or(os.Getenv(name), value))
+	}
+	if name != "" {
+		return t.variable(name, fallback)
+	}
+	project := t.entry.Project
+	home, _ := os.UserHomeDir() // Hosts has found it
+	switch {
+	case other == "userHome":
+		return config.Escape(home)
+	case other == "pathSeparator" || other == "/":
+		return string(filepath.Separator)
+	case other == "workspaceFolder" && project != "":
+		return config.Escape(project)
+	case other == "workspaceFolderBasename" && project != "":
+		return config.Escape(filepath.Base(project))
+	}
+	name = "HOST_" + strings.ToUpper(strings.Trim(notInName().ReplaceAllString(other, "_"), "_"))
+	for t.carried[name] != "" && t.carried[name] != whole {
+		name += "_"
+	}
+	value, set := os.LookupEnv(name)
+	if path, isFile := strings.CutPrefix(other, "file:"); isFile {
+		text, _ := textfile.Read(t.path(path, filepath.Dir(t.entry.Path)), 1<<20) // without it, the trial shows what happens
+		value = strings.TrimSpace(string(text))
+	} else if other == "workspaceFolder" {
+		value, _ = os.Getwd()
+	} else if !set {
+		t.Unknown = append(t.Unknown, name)
+	}
+	return t.carry(name, whole, value)
+}
+
+// variable refers to a variable of the host's environment.
+func (t *Translation) variable(name, fallback string) string {
+	t.forward = append(t.forward, name)
+	if _, set := os.LookupEnv(name); !set && fallback == "" {
+		t.StandIns[name], t.Unknown = "", append(t.Unknown, name)
+	}
+	return "${" + name + fallback + "}"
+}
+
+func (t *Translation) carry(name, hostText, standIn string) string {
+	t.carried[name], t.StandIns[name] = hostText, standIn
+	return "${" + name + "}"
+}
+
+func (t *Translation) path(path, from string) string {
+	if path = config.ExpandHome(path); filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(from, path)
+}
+
+// fill is config.Expand with the stand-ins, and leaves other references as they are.
+func (t *Translation) fill(text string) string {
+	for name, value := range t.StandIns {
+		text = strings.ReplaceAll(text, "${"+name+"}", config.Escape(value))
+	}
+	return text
+}
