@@ -100,6 +100,9 @@ func newline(text []byte) string {
 	return "\n"
 }
 
+// At returns the value that some keys lead to, or nil.
+func (f *File) At(keys []string) rawjson.Value { return rawjson.Get(f.Value, keys...) }
+
 // ReadOnly reports whether the file's mode asks that it be left alone.
 func (f *File) ReadOnly() bool { return f.mode&0o200 == 0 }
 

@@ -86,14 +86,9 @@ func splitLine(line string) []string {
 
 func (t *Translation) command(holder rawjson.Value, argv []string) (err error) {
 	s, e := t.Server, t.entry
-	if cwd := first(e.Value, "cwd"); cwd != nil {
-		if s.Cwd = t.text(scalar(cwd)); e.Project != "" && !strings.HasPrefix(s.Cwd, "${") {
-			s.Cwd = t.path(s.Cwd, config.Escape(e.Project))
-		}
-	} else {
-		s.Cwd = config.Escape(e.Project)
-	}
-	if _, err := os.Stat(t.path(t.now(t.text(argv[0])), t.now(s.Cwd))); err != nil && strings.Contains(strings.TrimSpace(argv[0]), " ") {
+	s.Cwd = t.text(scalar(first(e.Value, "cwd")))
+	dir := t.path(t.now(s.Cwd), e.Project)
+	if _, err := os.Stat(t.path(t.now(t.text(argv[0])), dir)); err != nil && strings.Contains(strings.TrimSpace(argv[0]), " ") {
 		argv = append(splitLine(argv[0]), argv[1:]...) // a whole line, not a path with spaces
 	}
 	if s.Env, err = t.pairs(first(holder, "env", "environment"), "env"); err != nil {
@@ -169,7 +164,26 @@ func (t *Translation) remote(address, kind string) (err error) {
 	} else if token := first(v, "bearer_token"); token != nil {
 		s.Headers["Authorization"] = "Bearer " + t.text(scalar(token))
 	}
+	if s.SignsIn() {
+		s.Auth = t.auth(first(v, "oauth", "auth"))
+	}
 	return nil
+}
+
+// auth returns the sign-in settings, under whichever names the host gives them, or nil if there are none.
+func (t *Translation) auth(v rawjson.Value) *config.Auth {
+	text := func(names ...string) string { return t.text(scalar(first(v, names...))) }
+	a := &config.Auth{ClientID: t.now(text("clientId", "client_id", "CLIENT_ID")), ClientSecret: text("clientSecret", "client_secret", "CLIENT_SECRET")}
+	if a.RedirectURI = text("redirectUri", "callback_url"); a.RedirectURI == "" && text("callbackPort", "callback_port") != "" {
+		a.RedirectURI = "http://localhost:" + text("callbackPort", "callback_port") + "/callback"
+	}
+	for _, scopes := range []rawjson.Value{first(v, "scopes", "scope"), first(t.entry.Value, "scopes")} {
+		a.Scopes = slices.Concat(a.Scopes, texts(scopes), strings.Fields(rawjson.Text(scopes)))
+	}
+	if a.ClientID+a.RedirectURI == "" && len(a.Scopes) == 0 {
+		return nil
+	}
+	return a
 }
 
 // ForTrial returns a copy of a server that can start outside the host.

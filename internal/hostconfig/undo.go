@@ -6,19 +6,30 @@ import (
 	"sluice/internal/rawjson"
 )
 
-// Undo returns the edit that reverses e in a file that may have changed since,
-// and keeps those changes. It returns false if nothing of e is left.
-func (f *File) Undo(e Edit) (Edit, bool) {
-	now := rawjson.Get(f.Value, e.Path...)
-	undo := Edit{Path: e.Path, Before: now}
-	switch entry := ToSluice(e.After) != nil; {
-	case now == nil, entry && ToSluice(now) == nil: // the user removed or replaced it
-		return undo, false
-	case entry && e.Before == nil:
-	default:
-		undo.After = revert(e.Path[len(e.Path)-1], e.Before, e.After, now)
+// Undone reverses some edits in a later text of the file, and keeps the changes made since.
+func (f *File) Undone(text []byte, edits []Edit) ([]byte, error) {
+	later := File{Raw: text, path: f.path}
+	var undo []Edit
+	var err error
+	if len(edits) > 0 {
+		if _, later.Value, err = f.parse(text); err != nil {
+			return nil, err
+		}
 	}
-	return undo, !same(now, undo.After)
+	for _, e := range edits {
+		now := later.At(e.Path)
+		switch entry := ToSluice(e.After) != nil; {
+		case now == nil, entry && ToSluice(now) == nil: // the user removed or replaced it
+		case entry && e.Before == nil:
+			undo = append(undo, Edit{e.Path, now, nil})
+		default:
+			undo = append(undo, Edit{e.Path, now, revert(e.Path[len(e.Path)-1], e.Before, e.After, now)})
+		}
+	}
+	if len(undo) == 0 {
+		return text, nil
+	}
+	return later.Edited(undo...)
 }
 
 // revert takes the change from before to after out of now.

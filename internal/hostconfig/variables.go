@@ -19,7 +19,7 @@ type dialect struct {
 	// syntax matches a reference. Its groups are name and default for a variable
 	// of the environment, and other for anything else.
 	syntax func() *regexp.Regexp
-	// refer is how NAME is written. It is empty if servers get the host's whole environment anyway.
+	// refer is how NAME is written. It is empty if the host passes its whole environment on, and would not leave an unset one empty.
 	refer string
 }
 
@@ -68,6 +68,9 @@ func (t *Translation) reference(whole, name, fallback, other string) string {
 		return t.carry(name, whole, cmp.Or(os.Getenv(name), value))
 	}
 	if name != "" {
+		if t.entry.Host.dialect.refer == "" && fallback == "" {
+			t.carried[name] = whole
+		}
 		return t.variable(name, fallback)
 	}
 	project := t.entry.Project
