@@ -5,9 +5,11 @@ import (
 	"io"
 	"os"
 	"slices"
+	"sync/atomic"
 
 	"sluice/internal/config"
 	"sluice/internal/home"
+	"sluice/internal/oauth"
 	"sluice/internal/secret"
 )
 
@@ -21,9 +23,12 @@ type app struct {
 	config *config.Config
 	// state is set by open.
 	state *home.State
-	// secrets is set by vault, and sources by gate.
+	// secrets and logins are set by vault, and sources by gate.
 	secrets *secret.Vault
+	logins  *oauth.Logins
 	sources *sources
+	// listening is the URL of `sluice serve`, once it is up on loopback with all its pages.
+	listening atomic.Pointer[string]
 
 	// adjust, if set, edits each configuration as it is loaded.
 	adjust func(*config.Config)

@@ -75,6 +75,9 @@ func (a *app) serveHTTP(ctx context.Context, mode *httpMode, source ...string) e
 			fmt.Fprintln(a.err, "sluice: tokens will cross the network unencrypted; set http.tls, or put a TLS proxy in front")
 		}
 	}
+	if host, _, _ := net.SplitHostPort(ln.Addr().String()); web.Loopback(host) && h.Other != nil {
+		a.listening.Store(new(scheme + "://" + ln.Addr().String()))
+	}
 	fmt.Fprintf(a.err, "sluice: serving MCP at %s://%s/mcp\n", scheme, ln.Addr())
 	defer process.Settle()()
 	return h.Serve(ctx, ln)

@@ -7,6 +7,7 @@ import (
 	"sluice/internal/chat"
 	"sluice/internal/config"
 	"sluice/internal/gate"
+	"sluice/internal/oauth"
 	"sluice/internal/secret"
 	"sluice/internal/source/vault"
 )
@@ -21,6 +22,8 @@ func (a *app) vault() (*secret.Vault, error) {
 			return nil, err
 		}
 		a.secrets = secret.Open(state.Store, state.Ledger, state.Keys)
+		a.logins = oauth.Open(state.Store, a.secrets, state.Keys)
+		a.onClose(a.logins.Close)
 	}
 	return a.secrets, nil
 }

@@ -20,6 +20,7 @@ import (
 	"sluice/internal/policy"
 	"sluice/internal/rawjson"
 	"sluice/internal/visible"
+	"sluice/internal/web"
 )
 
 var (
@@ -265,7 +266,7 @@ func lacksScope(resp *response) bool {
 func (h *httpLink) moveTo(location string) error {
 	home := h.conn.launch.url
 	u, err := home.Parse(location)
-	if err != nil || u.Scheme != home.Scheme || hostPort(u) != hostPort(home) {
+	if err != nil || u.Scheme != home.Scheme || web.HostPort(u) != web.HostPort(home) {
 		return errors.New("it points to another origin, where Sluice sends nothing; if you trust that address, make it the server's url")
 	}
 	h.path.Store(u.RequestURI())

@@ -13,7 +13,6 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -23,6 +22,7 @@ import (
 	"sluice/internal/config"
 	"sluice/internal/gate"
 	"sluice/internal/mcp"
+	"sluice/internal/web"
 )
 
 const (
@@ -75,10 +75,6 @@ func (s *Source) pool(u *url.URL) *pool {
 		s.pools[origin.String()] = &pool{origin: origin}
 	}
 	return s.pools[origin.String()]
-}
-
-func hostPort(u *url.URL) string {
-	return net.JoinHostPort(strings.ToLower(u.Hostname()), cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme]))
 }
 
 var requestBuffers = sync.Pool{New: func() any { return new([]byte) }}
@@ -157,9 +153,9 @@ func (p *pool) dial(ctx context.Context) (*wire, error) {
 	}
 	w := &wire{}
 	if proxy == nil {
-		w.tcp, err = new(net.Dialer).DialContext(ctx, "tcp", hostPort(&p.origin))
+		w.tcp, err = new(net.Dialer).DialContext(ctx, "tcp", web.HostPort(&p.origin))
 	} else {
-		w.tcp, err = fasthttpproxy.FasthttpHTTPDialerDualStackTimeout(proxy.String(), dialTimeout)(hostPort(&p.origin))
+		w.tcp, err = fasthttpproxy.FasthttpHTTPDialerDualStackTimeout(proxy.String(), dialTimeout)(web.HostPort(&p.origin))
 	}
 	if err != nil {
 		return nil, err
