@@ -212,7 +212,8 @@ func (s *sources) start(cfg *config.Config, name string) (*running, error) {
 	case server == nil:
 		r.Source, err = builtins[name].open(a, cfg, slices.Contains(s.only, name))
 	case len(server.Operations) > 0:
-		r.Source, err = command.New(command.Options{Name: name, Server: server, Home: a.home, Hide: hiddenFiles(cfg), Outlet: s.gate.Outlet(name)})
+		o := a.upstreamOptions(s.gate, cfg, name, server)
+		r.Source, err = command.New(command.Options{Name: name, Server: server, Home: o.Home, Hide: o.Hide, Outlet: o.Outlet})
 	default:
 		r.Source = a.upstream(s.gate, cfg, name, server)
 	}
@@ -237,11 +238,19 @@ func hiddenFiles(cfg *config.Config) []string {
 }
 
 func (a *app) upstream(g *gate.Gate, cfg *config.Config, name string, server *config.Server) *upstream.Source {
+	return upstream.New(a.upstreamOptions(g, cfg, name, server))
+}
+
+func (a *app) upstreamOptions(g *gate.Gate, cfg *config.Config, name string, server *config.Server) upstream.Options {
+	credentials := a.credentials(name, server)
 	o := upstream.Options{Name: name, Server: server, Limit: cfg.Limits.Message, Home: a.home, Hide: hiddenFiles(cfg), Outlet: g.Outlet(name)}
+	if o.Outlet.Personal = credentials.Key; server.SignsIn() {
+		o.Credentials = credentials
+	}
 	if server.Wrapped { // a host shows its server's stderr
 		o.Echo = a.err
 	}
-	return upstream.New(o)
+	return o
 }
 
 // describe returns a server as policy and approvals see it.

@@ -126,7 +126,6 @@ func fetchFirst[T any](ctx context.Context, client *http.Client, addresses ...st
 		if err != nil {
 			return nil, errors.New("the address of its metadata is not a URL")
 		}
-		req.Header.Set("Accept", "application/json")
 		resp, err := client.Do(req)
 		if err != nil {
 			return nil, withoutURL(err)

@@ -189,18 +189,17 @@ func (a *account) byDevice(ctx context.Context, at *Attempt) error {
 	if err != nil {
 		return err
 	}
-	text := func(name string) string { return rawjson.Text(rawjson.Get(offer, name)) }
-	page := cmp.Or(text("verification_uri_complete"), text("verification_uri"), text("verification_url"))
+	page := cmp.Or(text(offer, "verification_uri_complete"), text(offer, "verification_uri"), text(offer, "verification_url"))
 	if err := p.Reach.checkURL(page); err != nil {
 		return fmt.Errorf("the sign-in page of %s: %w", p.Issuer, err)
 	}
-	at.Show(Prompt{Page: page, Code: text("user_code"), Issuer: p.Issuer, Scopes: in.Scopes})
+	at.Show(Prompt{Page: page, Code: text(offer, "user_code"), Issuer: p.Issuer, Scopes: in.Scopes})
 	const step = 5 * time.Second
 	for pause := max(cmp.Or(seconds(rawjson.Get(offer, "interval")), step), time.Second); ; {
 		if err := sleep(ctx, pause); err != nil {
 			return err
 		}
-		t, err := l.ask(ctx, p, in.Client, url.Values{"grant_type": {deviceGrant}, "device_code": {text("device_code")}})
+		t, err := l.ask(ctx, p, in.Client, url.Values{"grant_type": {deviceGrant}, "device_code": {text(offer, "device_code")}})
 		switch refusal, _ := errors.AsType[*providerError](err); {
 		case err == nil:
 			return a.complete(ctx, at.By, in, t)
