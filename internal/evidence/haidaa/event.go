@@ -124,7 +124,11 @@ func checkLimits(body rawjson.Value) error {
 	return nil
 }
 
-func distinct(ids []string) []string { return slices.Compact(slices.Sorted(slices.Values(ids))) }
+func distinct(ids []string) []string {
+	ids = append([]string{}, ids...)
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}
 
 func dependencies(parents []string, payload rawjson.Value) []string {
 	ids := slices.Concat(parents, textsOf(rawjson.Get(payload, "evidence")))

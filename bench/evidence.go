@@ -1,0 +1,152 @@
+package main
+
+import (
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"sluice/internal/config"
+	"sluice/internal/evidence/haidaa"
+	"sluice/internal/evidence/notebook"
+	sluicehome "sluice/internal/home"
+	"sluice/internal/rawjson"
+	"sluice/internal/store"
+)
+
+func init() {
+	register("evidence", evidenceSuite)
+	roles["notebook"] = fillNotebook
+}
+
+const notebookRecords = 100_000
+
+// notebookWord spells the word of a rank.
+func notebookWord(rank uint64) string { return "w" + strconv.FormatUint(rank, 36) + "x" }
+
+// fillNotebook admits and publishes signed observations of 60 words each, drawn
+// from 20,000 by Zipf's law, in the home that its argument names.
+func fillNotebook(args []string) error {
+	h := sluicehome.At(args[0])
+	cfg, err := config.Load(h.Config())
+	if err != nil {
+		return err
+	}
+	state, err := h.Open(cfg)
+	if err != nil {
+		return err
+	}
+	n := notebook.Open(state.Store, state.Ledger, state.Keys)
+	batches := make(chan []*haidaa.Record, 1)
+	go func() {
+		defer close(batches)
+		author := haidaa.Author{Key: ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))}
+		zipf := rand.NewZipf(rand.New(rand.NewPCG(1, 2)), 1.1, 1, 20_000)
+		prose := func(words int) (text string) {
+			for range words {
+				text += notebookWord(zipf.Uint64()) + " "
+			}
+			return text
+		}
+		var batch []*haidaa.Record
+		for i := 1; i <= notebookRecords; i++ {
+			payload := fmt.Appendf(nil, `{"node_type":%q,"attributes":{"title":"run%d %s","result":%q,"conditions":%q,"limitations":%q}}`,
+				haidaa.Observation, i, prose(7), prose(30), prose(12), prose(10))
+			body, err := author.NewBody(n.Namespace, nil, payload)
+			if err != nil {
+				panic(err) // the payload is ours
+			}
+			if batch = append(batch, haidaa.NewRecord(author.Sign(body))); i%8192 == 8191 || i == notebookRecords {
+				batches <- batch
+				batch = nil
+			}
+		}
+	}()
+	for batch := range batches {
+		if err := admitAndPublish(state.Store, n, batch); err != nil {
+			return err
+		}
+	}
+	return state.Close()
+}
+
+func admitAndPublish(s *store.Store, n *notebook.Notebook, batch []*haidaa.Record) error {
+	var names []string
+	err := s.Write(func(tx *store.Tx) error {
+		for _, r := range batch {
+			if _, err := n.AdmitIn(tx, r); err != nil {
+				return err
+			}
+			names = append(names, r.ID)
+		}
+		return nil
+	})
+	release, planErr := n.Plan(names, false)
+	if err = errors.Join(err, planErr); err == nil {
+		_, err = n.Apply(release, "bench", func(*store.Tx) (rawjson.Value, error) { return nil, nil })
+	}
+	return err
+}
+
+func evidenceSuite(e *env) error {
+	h, err := e.newHome("")
+	if err != nil {
+		return err
+	}
+	if out, err := h.program(e.self, "notebook", h.dir).CombinedOutput(); err != nil {
+		return fmt.Errorf("fill the notebook: %w: %s", err, out)
+	}
+	return errors.Join(searchNotebook(e, h), verifyReceipts(h))
+}
+
+// searchNotebook times whole tool calls over stdio, with the gate and its ledger.
+func searchNotebook(e *env, h *home) error {
+	cmd := h.command("mcp", "evidence")
+	c, err := e.stdio(cmd, false)
+	if err != nil {
+		return err
+	}
+	for _, q := range []struct{ what, text, want string }{
+		{"a word in one record", "run77777", `"title":"run77777 `},
+		{"a middling word", notebookWord(500), `"words_matched":1`},
+		{"a word in nearly all", notebookWord(0), `"words_matched":1`},
+		{"the five commonest words", "w0x w1x w2x w3x w4x", `"words_matched":5`},
+		{"no words", "", `"total":100000`},
+	} {
+		t, err := medianTime(100, func() error { return c.expect("haidaa_search_public_graph", `{"text":"`+q.text+`"}`, q.want) })
+		if err != nil {
+			return err
+		}
+		report("search of 100,000 records for "+q.what, short(t), goal(t < 10*time.Millisecond, "< 10ms"))
+	}
+	_, peak, err := memory(cmd)
+	report("peak memory while searching", fmt.Sprintf("%.0f MiB", peak), goal(peak < 100, "< 100 MiB"))
+	return err
+}
+
+// verifyReceipts times `sluice evidence verify`, from its start to its end.
+func verifyReceipts(h *home) error {
+	const receipts = 20_000
+	trusted, keyErr := h.run("", "evidence", "key")
+	chain, err := h.run("", "evidence", "receipts")
+	path := filepath.Join(h.work, "context.json")
+	if err := errors.Join(keyErr, err, os.WriteFile(path, []byte(trusted), 0o600)); err != nil {
+		return err
+	}
+	cmd := h.command("evidence", "verify", "-", "--chain", "--context", path)
+	cmd.Env = append(cmd.Env, "GOMAXPROCS=1")
+	cmd.Stdin = strings.NewReader(strings.Join(strings.SplitN(chain, "\n", receipts+1)[:receipts], "\n"))
+	start := time.Now()
+	out, err := cmd.CombinedOutput()
+	rate := receipts / time.Since(start).Seconds()
+	if err != nil || !strings.HasPrefix(string(out), fmt.Sprintf("pass: %d of", receipts)) {
+		return errors.Join(err, fmt.Errorf("the chain did not verify: %.200s", out))
+	}
+	report("receipts verified on one core", fmt.Sprintf("%.0f/s", rate), goal(rate >= 5000, "≥ 5,000/s"))
+	return nil
+}
