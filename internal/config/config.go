@@ -7,9 +7,13 @@ import (
 	_ "embed"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
+	"strings"
 	"time"
+
+	"sluice/internal/web"
 )
 
 // FirstUse is the file that first use writes.
@@ -19,8 +23,10 @@ var FirstUse []byte
 
 // Config is a whole sluice.yaml, with defaults filled in. It never changes once loaded.
 type Config struct {
-	// Digest identifies the file's bytes.
-	Digest string `yaml:"-"`
+	// Digest identifies the file's bytes, and what is managed.
+	Digest     string  `yaml:"-"`
+	Managed    Managed `yaml:"-"`
+	fileDigest string
 
 	Servers   Servers   `yaml:"servers"`
 	Policy    *Policy   `yaml:"policy"`
@@ -31,6 +37,8 @@ type Config struct {
 	HTTP      HTTP      `yaml:"http"`
 	Limits    Limits    `yaml:"limits"`
 	Store     Store     `yaml:"store"`
+	OIDC      *OIDC     `yaml:"oidc"`
+	Telemetry Telemetry `yaml:"telemetry"`
 
 	// A built-in source is on when it has a section, even an empty one.
 	Vault    *Vault    `yaml:"vault"`
@@ -57,6 +65,10 @@ func (l *Limits) check() error {
 
 // HTTP configures `sluice serve`.
 type HTTP struct {
+	// URL is the origin at which people reach the gateway, or "".
+	URL string `yaml:"url"`
+	// Proxies are the only peers whose X-Forwarded-For counts.
+	Proxies   []Proxy  `yaml:"proxies"`
 	Anonymous []string `yaml:"anonymous"`
 	Hosts     []string `yaml:"hosts"`
 	Origins   []string `yaml:"origins"`
@@ -66,18 +78,32 @@ type HTTP struct {
 	InFlight    int      `yaml:"in_flight"`
 	Sessions    int      `yaml:"sessions"`
 	SessionIdle Duration `yaml:"session_idle"`
-	Drain       Duration `yaml:"drain"`
+	// Linger is how long requests are still taken after /readyz has begun to fail. Drain follows it.
+	Linger Duration `yaml:"linger"`
+	Drain  Duration `yaml:"drain"`
 }
 
 func (h *HTTP) defaults() {
 	h.Rate, h.InFlight, h.Sessions = 100_000, 1024, 4096
-	h.SessionIdle, h.Drain = Duration(24*time.Hour), Duration(30*time.Second)
+	h.SessionIdle, h.Linger, h.Drain = Duration(24*time.Hour), Duration(10*time.Second), Duration(30*time.Second)
 }
 
 func (h *HTTP) check() error {
 	if h.Rate < 1 || h.InFlight < 1 || h.Sessions < 1 {
 		return errors.New("http.rate, http.in_flight and http.sessions must each be at least 1")
 	}
+	if h.URL == "" {
+		return nil
+	}
+	u, err := web.ParseURL(h.URL)
+	if err != nil {
+		return fmt.Errorf("http.url: %w", err)
+	} else if !strings.EqualFold(strings.TrimSuffix(h.URL, "/"), u.Scheme+"://"+u.Host) {
+		return errors.New("http.url is only a scheme and a host, such as https://gate.example; leave out /mcp or any other path")
+	}
+	// Clients spell the audience as a browser would.
+	host := strings.TrimSuffix(strings.ToLower(u.Host), map[string]string{"http": ":80", "https": ":443"}[u.Scheme])
+	h.URL, h.Hosts = u.Scheme+"://"+host, append(h.Hosts, host)
 	return nil
 }
 
@@ -94,7 +120,7 @@ func (t *TLS) check() error {
 	return nil
 }
 
-// Load reads the file at path. A missing file gives the defaults.
+// Load reads the file at path. A missing file gives the defaults. What is managed applies either way.
 func Load(path string) (*Config, error) {
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -106,7 +132,15 @@ func Load(path string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	return Parse(path, data)
+	c, err := Parse(path, data)
+	if err != nil {
+		return nil, err
+	}
+	managed, err := LoadManaged()
+	if err != nil {
+		return nil, err
+	}
+	return c.Under(managed), nil
 }
 
 // Parse reads a configuration from data. path is for errors and relative paths.
@@ -116,7 +150,10 @@ func Parse(path string, data []byte) (*Config, error) {
 	if err := Decode(path, data, c); err != nil {
 		return nil, err
 	}
-	if c.Policy == nil {
+	if err := c.checkOIDC(); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	if c.fileDigest = c.Digest; c.Policy == nil {
 		c.Policy = DefaultPolicy()
 	}
 	return c, nil

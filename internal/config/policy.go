@@ -15,6 +15,8 @@ import (
 type Policy struct {
 	Default string `yaml:"default"`
 	Rules   []Rule `yaml:"rules"`
+	// Floor is the administrator's policy, which this one can only tighten. It may be nil.
+	Floor *Policy `yaml:"-" json:",omitzero"`
 }
 
 // DefaultPolicy applies when the file has no policy section.

@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"sluice/internal/gate"
 	"sluice/internal/policy"
@@ -23,7 +25,9 @@ type Authenticator interface {
 type Credentials struct {
 	// Authorization is that header's value, or "".
 	Authorization string
-	x             *exchange
+	// Endpoint is the source that the request is for, or "" for the merged endpoint.
+	Endpoint string
+	x        *exchange
 }
 
 // Method returns the HTTP method.
@@ -53,15 +57,15 @@ func (c *Challenge) Error() string { return c.Err.Error() }
 
 // identify returns who is calling. If it cannot tell, it refuses the request and returns nil.
 func (h *HTTP) identify(x *exchange, endpoint string) *Identity {
-	credentials := Credentials{x.header("Authorization"), x}
+	credentials := Credentials{x.header("Authorization"), endpoint, x}
 	if open := x.settings.HTTP.Anonymous; credentials.Authorization == "" && slices.Contains(open, endpoint) {
-		return x.conn.locate(&Identity{Caller: &policy.Caller{Name: gate.Anonymous}, Sources: []string{endpoint}})
+		return x.locate(&Identity{Caller: &policy.Caller{Name: gate.Anonymous}, Sources: []string{endpoint}})
 	}
 	challenge := &Challenge{http.StatusUnauthorized, `Bearer realm="sluice"`, errors.New("send a bearer token; `sluice token create NAME` makes one")}
 	for _, a := range h.Authenticators {
 		id, err := a.Authenticate(credentials)
 		if id != nil && err == nil {
-			return x.conn.locate(id)
+			return x.locate(id)
 		} else if own, ok := errors.AsType[*Challenge](err); ok {
 			challenge = own
 			break
@@ -70,11 +74,31 @@ func (h *HTTP) identify(x *exchange, endpoint string) *Identity {
 			break
 		}
 	}
+	if challenge.Status != http.StatusServiceUnavailable {
+		h.Strangers.Add(1)
+	}
+	if x.settings.OIDC != nil && h.Only == "" && strings.HasPrefix(challenge.Header, "Bearer ") {
+		challenge.Header += fmt.Sprintf(`, resource_metadata="%s%s%s"`, x.settings.HTTP.URL, MetadataPath, Path(endpoint))
+	}
 	x.refuse(challenge.Status, "%v", challenge.Err)
 	if challenge.Header != "" {
 		x.Response.Header.Set("WWW-Authenticate", challenge.Header)
 	}
 	return nil
+}
+
+// MetadataPath, before an endpoint's path, is where RFC 9728 says who issues its tokens.
+const MetadataPath = "/.well-known/oauth-protected-resource"
+
+// Path returns the path of a source's endpoint, or of the merged one for "".
+func Path(endpoint string) string { return strings.TrimSuffix("/mcp/"+url.PathEscape(endpoint), "/") }
+
+// expiry returns a channel that fires when the credential expires, if it does.
+func (id *Identity) expiry() <-chan time.Time {
+	if id.Expires.IsZero() {
+		return nil
+	}
+	return time.After(time.Until(id.Expires))
 }
 
 // ErrRevoked, from Identity.Valid, also ends the sessions and streams that the credential opened.

@@ -1,10 +1,15 @@
 package front
 
 import (
+	"bytes"
 	"errors"
 	"net"
+	"net/netip"
 	"os"
+	"slices"
 	"time"
+
+	"sluice/internal/config"
 )
 
 type listener struct{ net.Listener }
@@ -25,6 +30,7 @@ type conn struct {
 
 	// identity is the last caller on this connection, and located the same with its address.
 	identity, located *Identity
+	from              netip.Addr
 }
 
 func (c *conn) Read(b []byte) (int, error) {
@@ -55,12 +61,41 @@ func (c *conn) watch(gone func()) (stop func()) {
 	}
 }
 
-func (c *conn) locate(id *Identity) *Identity {
-	if c.identity != id {
-		caller := *id.Caller
-		caller.Front = "http"
-		caller.Address, _, _ = net.SplitHostPort(c.RemoteAddr().String())
-		c.identity, c.located = id, &Identity{&caller, id.Sources, id.Valid}
+// locate returns id with the address that the request came from.
+func (x *exchange) locate(id *Identity) *Identity {
+	c, from := x.conn, x.origin()
+	if c.identity != id || c.from != from {
+		located, caller := *id, *id.Caller
+		if located.Caller, caller.Front = &caller, "http"; from.IsValid() {
+			caller.Address = from.String()
+		}
+		c.identity, c.from, c.located = id, from, &located
 	}
 	return c.located
+}
+
+// origin returns the nearest address that is not a named proxy's. Each proxy appends its own
+// peer to X-Forwarded-For, so all that stands left of that address is the caller's own word.
+// It is the zero Addr if a proxy wrote something else.
+func (x *exchange) origin() netip.Addr {
+	var addr netip.Addr
+	if peer, ok := x.conn.RemoteAddr().(*net.TCPAddr); ok {
+		addr = peer.AddrPort().Addr().Unmap()
+	}
+	isProxy := func(n config.Proxy) bool { return n.Contains(addr) }
+	if !slices.ContainsFunc(x.settings.HTTP.Proxies, isProxy) {
+		return addr
+	}
+	hops := bytes.FieldsFunc(bytes.Join(x.Request.Header.PeekAll("X-Forwarded-For"), []byte(",")), func(r rune) bool { return r == ',' })
+	for _, hop := range slices.Backward(hops) {
+		text := string(bytes.TrimSpace(hop))
+		if host, _, err := net.SplitHostPort(text); err == nil {
+			text = host
+		}
+		addr, _ = netip.ParseAddr(text)
+		if addr = addr.Unmap().WithZone(""); !slices.ContainsFunc(x.settings.HTTP.Proxies, isProxy) {
+			break
+		}
+	}
+	return addr
 }

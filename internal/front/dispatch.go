@@ -191,5 +191,5 @@ func (r *request) list(ctx context.Context, peer *gate.Peer) (rawjson.Value, tim
 }
 
 func (r *request) forward(ctx context.Context, peer *gate.Peer, params rawjson.Value) (rawjson.Value, error) {
-	return r.session.gate.Serve(ctx, &gate.Call{Peer: peer, Method: r.Method, Params: params, Host: r, LogLevel: r.logLevel, Headers: r.headers})
+	return r.session.gate.Serve(ctx, &gate.Call{Peer: peer, Method: r.Method, Params: params, Host: r, LogLevel: r.logLevel, Headers: r.headers, Trace: r.trace})
 }

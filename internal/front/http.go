@@ -41,10 +41,13 @@ type HTTP struct {
 	Public bool
 	// Other serves the paths that are not MCP's. It may be nil.
 	Other http.Handler
+	// Strangers counts the requests that were refused for want of a good credential.
+	Strangers atomic.Int64
 
 	serving context.Context
 	watcher *watcher
 	limiter atomic.Pointer[limiter]
+	ready   readiness
 
 	mu       sync.Mutex
 	callers  map[string]*caller
@@ -67,6 +70,7 @@ func (h *HTTP) Serve(ctx context.Context, ln net.Listener) error {
 		}
 		ln = tls.NewListener(ln, &tls.Config{Certificates: []tls.Certificate{certificate}, NextProtos: []string{"http/1.1"}})
 	}
+	ctx = h.linger(ctx)
 	serving, abort := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer abort(nil)
 	h.serving, h.watcher = serving, newWatcher(serving, h.Gate)
@@ -117,6 +121,9 @@ func (h *HTTP) router(other fasthttp.RequestHandler) fasthttp.RequestHandler {
 	return func(c *fasthttp.RequestCtx) {
 		x := &exchange{RequestCtx: c, settings: h.Gate.Config(), conn: c.Conn().(*conn)}
 		defer x.skipBody()
+		if h.ready.leaving.Load() {
+			c.SetConnectionClose() // so that the next request is balanced afresh
+		}
 		if h.Public {
 			c.Request.Header.Del("Authorization")
 			c.Request.Header.Del(mcp.HeaderSession)
@@ -128,6 +135,8 @@ func (h *HTTP) router(other fasthttp.RequestHandler) fasthttp.RequestHandler {
 		switch err := guard.Check(string(c.Request.Header.Host()), origin); {
 		case path == "/healthz":
 			c.SuccessString("text/plain", "ok\n")
+		case path == "/readyz":
+			h.serveReady(x)
 		case err != nil:
 			x.refuse(http.StatusForbidden, "%v; list it under http.hosts or http.origins in sluice.yaml", err)
 		case !isMCP:
@@ -178,7 +187,7 @@ func (h *HTTP) serveMCP(x *exchange, endpoint string) {
 			h.end(s)
 			x.SetStatusCode(http.StatusNoContent)
 		} else {
-			h.listen(x, s)
+			h.listen(x, s, id)
 		}
 	}
 }

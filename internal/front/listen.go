@@ -59,6 +59,7 @@ func (r *request) listen(ctx context.Context) (rawjson.Value, error) {
 	select {
 	case <-ctx.Done():
 	case <-s.done:
+	case <-r.identity.expiry():
 	}
 	return rawjson.Set(nil, r.ID, "_meta", mcp.MetaSubscription), nil
 }

@@ -25,7 +25,7 @@ func (h *HTTP) post(x *exchange, id *Identity, endpoint string) {
 		x.refuse(http.StatusBadRequest, "the body broke off")
 		return
 	}
-	r := &request{identity: id}
+	r := &request{identity: id, trace: x.header("Traceparent")}
 	batch := rawjson.Value(body).Kind() == '['
 	if !batch {
 		if r.Message, err = mcp.Parse(body); err == nil {
@@ -115,7 +115,7 @@ func (x *exchange) checkHeaders(r *request) error {
 }
 
 // listen serves a legacy session's GET stream, until a newer one replaces it.
-func (h *HTTP) listen(x *exchange, s *httpSession) {
+func (h *HTTP) listen(x *exchange, s *httpSession, id *Identity) {
 	ctx, gone := context.WithCancel(h.serving)
 	defer gone()
 	out := &responder{x: x}
@@ -131,6 +131,7 @@ func (h *HTTP) listen(x *exchange, s *httpSession) {
 	select {
 	case <-ctx.Done():
 	case <-s.done:
+	case <-id.expiry():
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

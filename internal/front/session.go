@@ -24,6 +24,8 @@ type Identity struct {
 	Sources []string
 	// Valid, if set, fails once the credential has expired or been revoked.
 	Valid func() error
+	// Expires, if set, ends the streams that the credential opens. Its sessions go on with a newer one.
+	Expires time.Time
 }
 
 // stream carries messages to a host. *mcp.Writer is one.
@@ -73,6 +75,7 @@ type request struct {
 	out      stream
 	// headers are a modern HTTP request's Mcp-Param headers, and otherwise nil.
 	headers map[string]string
+	trace   string // the traceparent header
 
 	client    *mcp.Client
 	logLevel  string

@@ -76,6 +76,10 @@ func isRead(method string) bool {
 }
 
 func (g *Gate) quarantine(o *Offer) *Refusal {
+	if o.Reason == reasonLocked {
+		return &Refusal{Status: ledger.Quarantined, Rule: RulePin, Message: fmt.Sprintf(
+			"Sluice has quarantined this %s because %s. Only this machine's administrator can add it.", o.kind, o.Reason)}
+	}
 	label := pin.Label(o.Source.Name, o.kind, o.Name)
 	return &Refusal{Status: ledger.Quarantined, Rule: RulePin, Message: fmt.Sprintf(
 		"Sluice has quarantined this %s because %s. It cannot be used until a person reviews it with %s and accepts it with %s.",
@@ -140,6 +144,9 @@ func (a *Admitted) decide() (err error) {
 		a.verdict.Effect = policy.Ask // so that the approval is spent, and the call is resumed only once
 	}
 	if a.verdict.Effect != policy.Allow && a.verdict.Effect != policy.Ask {
+		if strings.HasPrefix(a.verdict.Rule, policy.ManagedPrefix) {
+			return deny(a.verdict.Rule, "%s. Trying again will not help; only this machine's administrator can change that", a.verdict.Reason)
+		}
 		return deny(a.verdict.Rule, "%s. Trying again will not help; only the person can change the policy in sluice.yaml", a.verdict.Reason)
 	}
 	return nil

@@ -83,6 +83,8 @@ type Call struct {
 	Host     Host
 	LogLevel string
 	Headers  map[string]string
+	// Trace is the request's traceparent header, if any.
+	Trace string
 	// Progress, if set, hears of progress in place of a Host.
 	Progress func(done, total float64, message string)
 

@@ -21,8 +21,12 @@ const maxDecisions = 200
 
 // Call takes one call through the gate. A refusal is a *Refusal. A tool's own
 // failure is a result with isError.
-func (g *Gate) Call(ctx context.Context, c *Call) (rawjson.Value, error) {
+func (g *Gate) Call(ctx context.Context, c *Call) (result rawjson.Value, err error) {
 	a := g.newAdmitted(c)
+	if g.Observe != nil {
+		end := a.observe()
+		defer func() { end(result, err) }()
+	}
 	for decisions := 1; ; decisions++ {
 		// Is this the tool that was reviewed?
 		if err := a.findPinned(ctx); err != nil {
@@ -59,7 +63,7 @@ func (g *Gate) Call(ctx context.Context, c *Call) (rawjson.Value, error) {
 	}
 
 	// From here on, a crash leaves an entry with no outcome, never a call with no entry.
-	result, err := a.run(ctx)
+	result, err = a.run(ctx)
 	result, err = a.redact(result, err)
 	a.recordOutcome(ctx, result, err)
 	return result, err

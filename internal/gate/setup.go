@@ -26,6 +26,8 @@ import (
 type Gate struct {
 	// Command returns how a person runs Sluice in this home, for the commands in refusals.
 	Command func() string
+	// Observe, if set before the first call, hears of each.
+	Observe Observer
 
 	store  *store.Store
 	ledger *ledger.Ledger
@@ -48,7 +50,8 @@ type Gate struct {
 type setup struct {
 	config   *config.Config
 	policy   *policy.Policy
-	mounts   []*Mount // by name
+	lock     *pin.Lock // the administrator's, or nil
+	mounts   []*Mount  // by name
 	byName   map[string]*Mount
 	byPrefix map[string]*Mount
 	routes   sync.Map // caller's name → *routes
@@ -105,6 +108,9 @@ func (g *Gate) Configure(cfg *config.Config, mounts []*Mount) error {
 		}
 		s.byName[m.Name], s.byPrefix[m.prefix] = m, m
 	}
+	if err := s.applyLock(); err != nil {
+		return err
+	}
 	if err := g.recordConfig(s); err != nil {
 		return err
 	}
@@ -136,6 +142,9 @@ func (g *Gate) Config() *config.Config {
 	}
 	return nil
 }
+
+// CheckStore reports whether the store can be read.
+func (g *Gate) CheckStore() error { return g.store.Refresh() }
 
 // Has reports whether a source is mounted.
 func (g *Gate) Has(source string) bool { return g.setup.Load().byName[source] != nil }

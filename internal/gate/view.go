@@ -186,9 +186,12 @@ func (g *Gate) check(v, last *view) error {
 	return nil
 }
 
-func (g *Gate) statuses(v *view) (statuses []pin.Status, _ error) {
+func (g *Gate) statuses(v *view) (statuses []pin.Status, err error) {
 	if !v.catalog.Provisional {
-		return g.pins.Reconcile(v.setup.config.Pins, v.listing)
+		if statuses, err = g.pins.Reconcile(v.setup.config.Pins, v.listing); err == nil {
+			v.holdToLock(statuses)
+		}
+		return statuses, err
 	}
 	for _, item := range v.listing.Items {
 		statuses = append(statuses, pin.Status{State: pin.Pinned, Definition: item.Definition})

@@ -15,6 +15,7 @@ type Policy struct {
 	fallback Effect
 	rules    []*rule
 	version  string
+	floor    *Policy // the administrator's, or nil
 }
 
 type rule struct {
@@ -35,7 +36,7 @@ func Compile(c *config.Policy) (*Policy, error) {
 		err := effect.UnmarshalText([]byte(r.Effect))
 		if line, taken := lines[r.Name]; taken {
 			err = fmt.Errorf("the rule on line %d has this name too; give each its own", line)
-		} else if slices.Contains([]string{RuleDefault, RuleConsent, RuleFlow, RuleArguments}, r.Name) {
+		} else if slices.Contains([]string{RuleDefault, RuleConsent, RuleFlow, RuleArguments}, r.Name) || strings.HasPrefix(r.Name, ManagedPrefix) {
 			err = errors.New("the ledger keeps this name for Sluice's own decisions; choose another")
 		}
 		at, text := r.Pos, r.When.Text
@@ -48,6 +49,11 @@ func Compile(c *config.Policy) (*Policy, error) {
 		}
 		lines[r.Name], r.verdict = r.Line, r.verdictFor(effect)
 		p.rules = append(p.rules, r)
+	}
+	if c.Floor != nil {
+		var err error
+		p.floor, err = Compile(c.Floor)
+		errs = append(errs, err)
 	}
 	if err := errors.Join(errs...); err != nil {
 		return nil, err
@@ -78,6 +84,9 @@ func (p *Policy) Decide(a *Action) Verdict {
 		if s.twin != nil {
 			return refuseArgs(s.twin)
 		}
+	}
+	if p.floor != nil {
+		return raise(p.conclude(found, a), p.floor.Decide(a))
 	}
 	return p.conclude(found, a)
 }
@@ -156,7 +165,12 @@ func (p *Policy) Listing(c *Caller, t *Tool) (listed, mayAsk bool) {
 	}
 	effects := p.outcomes(sure, possible, s.action)
 	listed = slices.ContainsFunc(effects, func(e Effect) bool { return e != Deny })
-	return listed, slices.Contains(effects, Ask) || listed && t.has(config.Outbound)
+	mayAsk = slices.Contains(effects, Ask) || listed && t.has(config.Outbound)
+	if listed && p.floor != nil {
+		listed, floorAsks := p.floor.Listing(c, t)
+		return listed, listed && (mayAsk || floorAsks)
+	}
+	return listed, mayAsk
 }
 
 // outcomes returns the effects that could result when some rules are sure to match and others might.

@@ -181,6 +181,10 @@ func (p *Policy) again(in *Inventory, row *ledger.Row) (v Verdict, unknown strin
 	if v = p.conclude(sure, a); row.Rule == RuleFlow || row.Rule == RuleConsent && f.Consent == ByPolicy {
 		v = Stricter(v, Verdict{Effect: Ask, Rule: row.Rule, Reason: "it was held whatever the rules say"})
 	}
+	if p.floor != nil && v.Effect != Deny {
+		floor, unknown := p.floor.again(in, row)
+		return raise(v, floor), unknown
+	}
 	return v, ""
 }
 
