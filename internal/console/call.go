@@ -1,0 +1,97 @@
+package console
+
+import (
+	"fmt"
+	"strings"
+
+	"sluice/internal/rawjson"
+)
+
+// maxPassages bounds the aids to reading. The exact arguments are always shown whole.
+const maxPassages = 50
+
+// editPairs are the names that editing tools give to the text that goes and the text that comes.
+var editPairs = [][2]string{
+	{"oldText", "newText"}, {"old_text", "new_text"}, {"oldString", "newString"}, {"old_string", "new_string"},
+	{"old_str", "new_str"}, {"old_content", "new_content"}, {"old", "new"}, {"search", "replace"}, {"find", "replace"},
+}
+
+// call is a tool's arguments, and the parts of them that JSON makes hard to read.
+type call struct {
+	Args     rawjson.Value
+	Passages []passage
+	// More counts the passages that are left out.
+	More int
+}
+
+// passage is an edit, a patch or a text of several lines.
+type passage struct {
+	Path  string
+	Lines []line
+}
+
+func readCall(args rawjson.Value) *call {
+	if len(args) == 0 {
+		return nil
+	}
+	c := &call{Args: args}
+	c.walk("", args, 0)
+	return c
+}
+
+func (c *call) walk(path string, v rawjson.Value, depth int) {
+	if depth > 6 { // each level reads its whole value again
+		return
+	}
+	switch v.Kind() {
+	case '{':
+		var edit [2]string
+		for _, pair := range editPairs {
+			if was, now := rawjson.Get(v, pair[0]), rawjson.Get(v, pair[1]); was.Kind() == '"' && now.Kind() == '"' {
+				c.add(joinPath(path, pair[0]+" → "+pair[1]), func() []line { return diff(rawjson.Text(was), rawjson.Text(now)) })
+				edit = pair
+				break
+			}
+		}
+		for name, member := range rawjson.Members(v) {
+			if name := string(name); name != edit[0] && name != edit[1] {
+				c.walk(joinPath(path, name), member, depth+1)
+			}
+		}
+	case '[':
+		i := 0
+		for element := range rawjson.Elements(v) {
+			c.walk(fmt.Sprintf("%s[%d]", path, i), element, depth+1)
+			i++
+		}
+	case '"':
+		if text := rawjson.Text(v); strings.Contains(strings.TrimSpace(text), "\n") {
+			c.add(path, func() []line { return textLines(text) })
+		}
+	}
+}
+
+func joinPath(path, name string) string { return strings.TrimPrefix(path+"."+name, ".") }
+
+func (c *call) add(path string, lines func() []line) {
+	if len(c.Passages) == maxPassages {
+		c.More++
+		return
+	}
+	c.Passages = append(c.Passages, passage{path, lines()})
+}
+
+// textLines colours a patch, and leaves any other text plain.
+func textLines(text string) (lines []line) {
+	if !strings.Contains("\n"+text, "\n@@") && !strings.HasPrefix(text, "*** Begin Patch") || strings.Count(text, "\n") > maxLines {
+		return []line{plain(same, text)}
+	}
+	for l := range strings.Lines(text) {
+		side := map[byte]side{'-': removed, '+': added}[l[0]]
+		if side != same {
+			l = l[1:]
+		}
+		lines = append(lines, plain(side, l))
+	}
+	return lines
+}
