@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -22,10 +23,7 @@ func (a *app) credentials(name string, server *config.Server) *oauth.Source {
 
 // site is the address at which people's browsers reach `sluice serve`, or "".
 func (a *app) site() string {
-	if address := a.listening.Load(); address != nil {
-		return *address
-	}
-	return ""
+	return cmp.Or(a.settings().HTTP.URL, *cmp.Or(a.listening.Load(), new(string)))
 }
 
 // serveConnections mounts the page on which people connect their own accounts.

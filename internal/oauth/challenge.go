@@ -26,6 +26,8 @@ type challenge struct {
 	More   []string `json:"more,omitzero"`
 	// Refused tells a token that is missing or bad from one with too little scope.
 	Refused bool `json:"refused,omitzero"`
+	// Revision is that of the login which it answered.
+	Revision int64 `json:"revision,omitzero"`
 
 	bearer bool
 }
@@ -51,7 +53,7 @@ func parseChallenge(status int, values []string) challenge {
 
 // and returns what two challenges ask for together.
 func (c challenge) and(later challenge) challenge {
-	c.Metadata, c.Refused = cmp.Or(later.Metadata, c.Metadata), c.Refused || later.Refused
+	c.Metadata, c.Refused, c.Revision = cmp.Or(later.Metadata, c.Metadata), later.Refused, later.Revision
 	if len(strings.Join(slices.Concat(c.Scopes, c.More), " ")) <= maxChallenge {
 		c.Scopes, c.More = union(c.Scopes, later.Scopes), union(c.More, later.More)
 	}

@@ -64,12 +64,19 @@ func (a *account) configuredClient(m *serverMetadata) (c client, err error) {
 	return c, err
 }
 
-// withProof fills in a client's secret or key.
-func (a *account) withProof(c client) (_ client, err error) {
+// withProof returns a login's client with its secret or key.
+func (a *account) withProof(in *login) (c client, err error) {
 	s := a.source
+	c = in.Client
 	switch {
 	case c.Method == byNothing:
 	case c.Configured:
+		// The proof of a new client must not go to the provider of an old one.
+		if id, err := s.expand(a.person, s.auth.ClientID); err != nil {
+			return c, err
+		} else if id != c.ID || s.auth.Issuer != "" && !sameIssuer(s.auth.Issuer, in.Provider.Issuer) {
+			return c, fmt.Errorf("%w: it was made with another client_id or issuer", errEnded)
+		}
 		c.keyID = s.auth.KeyID
 		if c.proof, err = s.expand(a.person, s.auth.ClientSecret+s.auth.PrivateKey); err == nil {
 			s.logins.vault.Watch("client_secret", c.proof)
@@ -83,7 +90,7 @@ func (a *account) withProof(c client) (_ client, err error) {
 // register makes a client for one login. One kept from earlier might have been
 // forgotten by the provider, which then tells only the browser.
 func (l *Logins) register(ctx context.Context, in *login, grant, redirect string) error {
-	p, m := &in.Provider, in.Provider.metadata
+	p, m := &in.Provider, in.Provider.offers
 	const remedy = "register one there, and give it as auth.client_id or with --client-id"
 	if m.Registration == "" {
 		return fmt.Errorf("%s does not register clients by itself; %s", p.Issuer, remedy)

@@ -22,9 +22,11 @@ type provider struct {
 	Revocation string `json:"revocation_endpoint,omitzero"`
 	// Resource is the server's canonical address, which tokens are issued for.
 	Resource string `json:"resource"`
+	// Metadata is where the server said that its own metadata is, or "".
+	Metadata string `json:"metadata,omitzero"`
 	Reach    reach  `json:"reach"`
 
-	metadata *serverMetadata // set by discover only
+	offers *serverMetadata // set by discover only
 	// suggested are the scopes that the resource lists.
 	suggested []string
 }
@@ -55,7 +57,7 @@ type resourceMetadata struct {
 // discover finds the authorization server of the account's source.
 func (a *account) discover(ctx context.Context, c challenge) (*provider, error) {
 	pinned := a.source.auth.Issuer
-	p := &provider{Resource: strings.TrimSuffix(a.url.String(), "/"), Reach: reachOf(a.url, pinned)}
+	p := &provider{Resource: strings.TrimSuffix(a.url.String(), "/"), Metadata: c.Metadata, Reach: reachOf(a.url, pinned)}
 	client := a.source.logins.network.client(p.Reach)
 
 	const wellKnown = "/.well-known/oauth-protected-resource"
@@ -95,7 +97,7 @@ func (a *account) discover(ctx context.Context, c challenge) (*provider, error) 
 	if err := p.Reach.checkURL(m.Token); err != nil {
 		return nil, fmt.Errorf("the token endpoint of %s: %w", root+path, err)
 	}
-	p.Issuer, p.Token, p.Revocation, p.metadata = m.Issuer, m.Token, m.Revocation, m
+	p.Issuer, p.Token, p.Revocation, p.offers = m.Issuer, m.Token, m.Revocation, m
 	return p, nil
 }
 

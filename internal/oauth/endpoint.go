@@ -154,7 +154,7 @@ func (a *account) revoke(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c, err := a.withProof(in.Client)
+	c, err := a.withProof(in)
 	if err == nil { // a refresh token takes its access tokens with it
 		_, err = l.post(ctx, &in.Provider, c, in.Provider.Revocation, url.Values{"token": {cmp.Or(refresh, in.access)}})
 	}

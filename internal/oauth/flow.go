@@ -30,7 +30,7 @@ func (a *account) plan(ctx context.Context, old *login, c challenge) (*login, er
 		return nil, err
 	}
 	in := &login{Provider: *p}
-	if in.Client, err = a.configuredClient(p.metadata); err != nil {
+	if in.Client, err = a.configuredClient(p.offers); err != nil {
 		return nil, err
 	}
 	if auth.Scopes != nil {
@@ -47,7 +47,7 @@ func (a *account) plan(ctx context.Context, old *login, c challenge) (*login, er
 		in.Scopes = union(c.Scopes, c.More)
 	}
 	// Asked for alone, it would replace the provider's default scopes.
-	if len(in.Scopes) > 0 && auth.Grant != config.ClientCredentials && slices.Contains(p.metadata.Scopes, "offline_access") {
+	if len(in.Scopes) > 0 && auth.Grant != config.ClientCredentials && slices.Contains(p.offers.Scopes, "offline_access") {
 		in.Scopes = union(in.Scopes, []string{"offline_access"})
 	}
 	return in, nil
@@ -65,14 +65,14 @@ func (a *account) start(ctx context.Context, grant, redirect string, latest chal
 		return nil, err
 	}
 	switch p := &in.Provider; {
-	case grant == deviceGrant && p.metadata.Device == "":
+	case grant == deviceGrant && p.offers.Device == "":
 		err = fmt.Errorf("%s offers no device codes; use --no-browser", p.Issuer)
-	case grant == codeGrant && !slices.Contains(p.metadata.PKCE, "S256"):
+	case grant == codeGrant && !slices.Contains(p.offers.PKCE, "S256"):
 		err = fmt.Errorf("%s does not say that it checks PKCE with S256, so a sign-in there could be stolen", p.Issuer)
 	case in.Client.ID == "":
 		err = l.register(ctx, in, grant, redirect)
 	default:
-		in.Client, err = a.withProof(in.Client)
+		in.Client, err = a.withProof(in)
 	}
 	return in, err
 }
@@ -80,6 +80,7 @@ func (a *account) start(ctx context.Context, grant, redirect string, latest chal
 // complete stores a new login in place of any other.
 func (a *account) complete(ctx context.Context, by string, in *login, t *tokens) error {
 	l, parts := a.source.logins, map[string]string{refreshKey: t.RefreshToken, clientKey: ""}
+	in.Grant = rand.Text()
 	if in.take(t, false); !in.Client.Configured {
 		parts[clientKey] = in.Client.proof
 	}
@@ -121,17 +122,17 @@ func (a *account) begin(ctx context.Context, redirect string, latest challenge) 
 		return nil, "", err
 	}
 	p := &in.Provider
-	if err := p.Reach.checkURL(p.metadata.Authorization); err != nil {
+	if err := p.Reach.checkURL(p.offers.Authorization); err != nil {
 		return nil, "", fmt.Errorf("the sign-in page of %s: %w", p.Issuer, err)
 	}
 	f := &flow{
 		Source: a.source.Name, ID: a.id, Login: in, Redirect: redirect,
-		State: rand.Text(), Verifier: oauth2.GenerateVerifier(), SendsIssuer: p.metadata.SendsIssuer, Expires: time.Now().Add(flowTime),
+		State: rand.Text(), Verifier: oauth2.GenerateVerifier(), SendsIssuer: p.offers.SendsIssuer, Expires: time.Now().Add(flowTime),
 	}
 	if !in.Client.Configured {
 		f.Proof = in.Client.proof
 	}
-	page, _ := url.Parse(p.metadata.Authorization) // checkURL has parsed it
+	page, _ := url.Parse(p.offers.Authorization) // checkURL has parsed it
 	query := page.Query()
 	maps.Copy(query, withScopes(url.Values{
 		"response_type": {"code"}, "client_id": {in.Client.ID}, "redirect_uri": {redirect}, "state": {f.State}, "resource": {p.Resource},
@@ -163,7 +164,7 @@ func (a *account) finish(ctx context.Context, by string, f *flow, answer url.Val
 		return &providerError{issuer: p.Issuer, code: cmp.Or(answer.Get("error"), "without a code"), description: answer.Get("error_description")}
 	}
 	if in.Client.proof = f.Proof; in.Client.Configured {
-		if in.Client, err = a.withProof(in.Client); err != nil {
+		if in.Client, err = a.withProof(in); err != nil {
 			return err
 		}
 	}
@@ -185,7 +186,7 @@ func (a *account) byDevice(ctx context.Context, at *Attempt) error {
 		return err
 	}
 	l, p := a.source.logins, &in.Provider
-	offer, err := l.post(ctx, p, in.Client, p.metadata.Device, withScopes(url.Values{"resource": {p.Resource}}, in.Scopes))
+	offer, err := l.post(ctx, p, in.Client, p.offers.Device, withScopes(url.Values{"resource": {p.Resource}}, in.Scopes))
 	if err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -73,6 +74,8 @@ func (l *Logins) Redact(err error) error {
 
 // login is a grant from a provider. It never changes once cached.
 type login struct {
+	// Grant tells one sign-in by a person from the next.
+	Grant    string   `json:"grant,omitzero"`
 	Provider provider `json:"provider"`
 	Client   client   `json:"client"`
 	// Scopes are those that were asked for.
@@ -154,7 +157,8 @@ func (a *account) leased(ctx context.Context, f func(context.Context) error) err
 		until := time.Now().Add(leaseTime)
 		err := s.Write(func(tx *store.Tx) (err error) {
 			taken, err = tx.Count(`INSERT INTO logins (id, source, person, challenge, lease) VALUES ($1, $2, $3, '', $4)
-				ON CONFLICT (id) DO UPDATE SET lease = $4 WHERE logins.lease < $5`, a.id, a.source.Name, a.person, until.UnixMilli(), time.Now().UnixMilli())
+				ON CONFLICT (id) DO UPDATE SET lease = $4 WHERE logins.lease NOT BETWEEN $5 AND $6`, // one beyond $6 is from a clock that was set back
+				a.id, a.source.Name, a.person, until.UnixMilli(), time.Now().UnixMilli(), until.Add(time.Hour).UnixMilli())
 			return err
 		})
 		if err != nil {
@@ -224,7 +228,7 @@ func (l *Logins) list(where string, args ...any) ([]*Status, error) {
 		}
 		s.Resource, s.Issuer, s.Scopes, s.Expires = in.Provider.Resource, in.Provider.Issuer, in.Scopes, in.Expires
 		switch c := asked[s.id]; {
-		case in.Ended || c.Refused || past(in.Expires) && !in.Renewable:
+		case in.Ended || c.Refused && c.Revision == in.revision || past(in.Expires) && !in.Renewable:
 		case len(c.More) > 0:
 			s.State = NeedsScopes
 		default:
@@ -235,7 +239,7 @@ func (l *Logins) list(where string, args ...any) ([]*Status, error) {
 }
 
 // loginID names a login in the store and the vault. It begins with the source, for those who read the ledger.
-func loginID(source, address, person string) string {
-	digest := rawjson.Digest("sluice/login/v1", rawjson.From([]string{source, address, person}))
+func loginID(source, address, person string, unattended bool) string {
+	digest := rawjson.Digest("sluice/login/v1", rawjson.From([]string{source, address, person, strconv.FormatBool(unattended)}))
 	return strings.NewReplacer("{", "_", "}", "_", "=", "_").Replace(source) + "." + digest[len(digest)-32:]
 }

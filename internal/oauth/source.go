@@ -96,12 +96,21 @@ func (s *Source) account(person string) (*account, error) {
 	}
 	host := strings.TrimSuffix(strings.ToLower(u.Host), map[string]string{"https": ":443", "http": ":80"}[u.Scheme])
 	a := &account{source: s, person: person, url: &url.URL{Scheme: u.Scheme, Host: host, Path: u.Path, RawPath: u.RawPath}}
-	a.id = loginID(s.Name, strings.TrimSuffix(a.url.String(), "/"), person)
+	a.id = loginID(s.Name, strings.TrimSuffix(a.url.String(), "/"), person, s.auth.Grant == config.ClientCredentials)
 	if a.login, err = s.logins.read(a.id); err != nil {
 		return nil, err
 	}
 	known.Store(person, a)
 	return a, nil
+}
+
+// Grant names the caller's login, or is "". It stays the same when tokens are renewed.
+func (s *Source) Grant(caller *policy.Caller) (string, error) {
+	a, err := s.account(Person(caller))
+	if err != nil || a.login == nil {
+		return "", err
+	}
+	return a.login.Grant, nil
 }
 
 func (s *Source) noStrangers() error {
@@ -130,7 +139,7 @@ func (s *Source) key(person, key string) (string, error) {
 	}
 	ref := personalVault + "/" + personalKey(person, key)
 	value, err := s.logins.vault.Value(ref)
-	if errors.Is(err, secret.ErrNotFound) {
+	if errors.Is(err, secret.ErrNotFound) && !s.Server.Wrapped { // `sluice login` cannot see a wrapped server's headers
 		err = s.signIn(person, fmt.Sprintf("needs %s's own key %q", person, key), func() bool {
 			_, err := s.logins.vault.Value(ref)
 			return err == nil
@@ -203,12 +212,12 @@ func (s *Source) Logout(ctx context.Context, by, person string) (found bool, err
 	if err != nil {
 		return false, err
 	}
+	found = len(all) > 0
 	var unrevoked error
 	for _, a := range all {
 		err := a.leased(ctx, func(ctx context.Context) error {
 			unrevoked = errors.Join(unrevoked, a.revoke(ctx))
-			had, err := l.remove(by, loginVault, a.id, a.id+refreshKey, a.id+clientKey)
-			if found = found || had; err != nil {
+			if _, err := l.remove(by, loginVault, a.id, a.id+refreshKey, a.id+clientKey); err != nil {
 				return err
 			}
 			return l.store.Write(func(tx *store.Tx) error { return tx.Exec(`DELETE FROM logins WHERE id = $1`, a.id) })

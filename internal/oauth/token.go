@@ -86,13 +86,14 @@ func (s *Source) Rejected(ctx context.Context, caller *policy.Caller, token stri
 	case !c.Refused:
 		why = "wants more scopes than its login has"
 	case in.Renewable && time.Since(in.Forced) > forcedGap:
-		if err := await(ctx, a.renew(&c)); !errors.Is(err, errEnded) {
+		if err = await(ctx, a.renew(&c)); !errors.Is(err, errEnded) {
 			return err
 		}
-		fallthrough
+		why = fmt.Sprintf("wants a new sign-in (%v)", err)
 	default:
 		why = "no longer accepts its login"
 	}
+	c.Revision = in.version()
 	if err := a.remember(c); err != nil {
 		return err
 	}
@@ -112,7 +113,7 @@ func await(ctx context.Context, renewal <-chan singleflight.Result) error {
 }
 
 // errEnded means that only a person can get another token.
-var errEnded = errors.New("the provider has ended the login")
+var errEnded = errors.New("the login cannot be renewed")
 
 // renew replaces the account's token, unless someone else has. It goes on when
 // its caller leaves. refused is the server's challenge, if that is the reason.
@@ -143,10 +144,8 @@ func (a *account) renew(refused *challenge) <-chan singleflight.Result {
 		})
 		if err == nil {
 			return nil, l.store.Refresh()
-		}
-		err = fmt.Errorf("no new token could be had for %s: %w", s.Name, err)
-		if refusal, ok := errors.AsType[*providerError](err); !ok || refusal.passing() {
-			err = fmt.Errorf("%w; any login is kept, and the next call tries again", err)
+		} else if !errors.Is(err, errEnded) {
+			err = fmt.Errorf("no new token could be had for %s: %w; any login is kept, and the next call tries again", s.Name, err)
 		}
 		s.setbacks.Store(a.id, &setback{seen, time.Now().Add(setbackTime), err})
 		return nil, err
@@ -168,7 +167,7 @@ func (a *account) refresh(ctx context.Context, in *login, forced bool) error {
 	if err != nil {
 		return err
 	}
-	c, err := a.withProof(in.Client)
+	c, err := a.withProof(in)
 	if err != nil {
 		return err
 	}
@@ -180,8 +179,6 @@ func (a *account) refresh(ctx context.Context, in *login, forced bool) error {
 			if err := l.save(renewer, a.id, in, &in.revision, nil); err != nil && !errors.Is(err, secret.ErrConflict) {
 				return err
 			}
-		} else if c.Configured {
-			return err
 		}
 		return fmt.Errorf("%w: %w", errEnded, err)
 	} else if err != nil {
@@ -200,17 +197,20 @@ func (a *account) refresh(ctx context.Context, in *login, forced bool) error {
 
 // signInAsClient gets a token by the client credentials grant. old may be nil. The caller holds the lease.
 func (a *account) signInAsClient(ctx context.Context, old *login, refused *challenge) error {
-	var in login
-	if refused == nil {
-		in = *old
-	} else {
-		plan, err := a.plan(ctx, old, *refused)
-		if err != nil {
-			return err
-		}
-		in = *plan
+	var asked challenge
+	if old != nil {
+		asked.Metadata = old.Provider.Metadata
 	}
-	c, err := a.withProof(in.Client)
+	if refused != nil {
+		asked = asked.and(*refused)
+	}
+	in, err := a.plan(ctx, old, asked) // afresh, since the settings may have changed
+	if err != nil {
+		return err
+	} else if scopes := a.source.auth.Scopes; scopes != nil {
+		in.Scopes = scopes
+	}
+	c, err := a.withProof(in)
 	if err != nil {
 		return err
 	}
@@ -221,7 +221,7 @@ func (a *account) signInAsClient(ctx context.Context, old *login, refused *chall
 	}
 	in.Renewable = true
 	in.take(issued, old != nil && refused != nil && refused.Refused)
-	return l.save(renewer, a.id, &in, new(old.version()), nil)
+	return l.save(renewer, a.id, in, new(old.version()), nil)
 }
 
 // union returns the distinct words of the lists, in their order.

@@ -21,8 +21,14 @@ type launch struct {
 	dir       string
 	url       *url.URL
 	headers   string // as they go on the wire
+	grant     string // names the login
 
 	epoch int64 // of the store, when the secrets were last compared
+}
+
+// granted is Credentials that tell one login from the next, so that no session or stream outlasts its login.
+type granted interface {
+	Grant(*policy.Caller) (string, error)
 }
 
 func (s *Source) prepare(caller *policy.Caller) (*launch, error) {
@@ -68,6 +74,11 @@ func (s *Source) prepare(caller *policy.Caller) (*launch, error) {
 	if l.url, err = web.ParseURL(address); err != nil {
 		return nil, err
 	}
+	if credentials, ok := s.Credentials.(granted); ok {
+		if l.grant, err = credentials.Grant(caller); err != nil {
+			return nil, err
+		}
+	}
 	for name, values := range l.url.Query() {
 		s.Outlet.Watch(name, values[0])
 	}
@@ -96,7 +107,7 @@ func (s *Source) prepare(caller *policy.Caller) (*launch, error) {
 // ownHeaders are written by the transport, whatever the configuration says.
 var ownHeaders = []string{"host", "accept", "accept-encoding", "content-type", "content-length", "transfer-encoding", "connection"}
 
-// outdated reports whether a secret has been rotated or removed since the launch.
+// outdated reports whether a secret or login has been rotated or removed since the launch.
 func (l *launch) outdated(s *Source, caller *policy.Caller) bool {
 	if l.epoch == s.Outlet.Epoch() {
 		return false
@@ -106,5 +117,5 @@ func (l *launch) outdated(s *Source, caller *policy.Caller) bool {
 		return true
 	}
 	l.epoch = now.epoch
-	return !slices.Equal(l.argv, now.argv) || !slices.Equal(l.env, now.env) || l.headers != now.headers || fmt.Sprint(l.url) != fmt.Sprint(now.url)
+	return !slices.Equal(l.argv, now.argv) || !slices.Equal(l.env, now.env) || l.grant != now.grant || l.headers != now.headers || fmt.Sprint(l.url) != fmt.Sprint(now.url)
 }
