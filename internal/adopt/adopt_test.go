@@ -1,0 +1,109 @@
+package adopt
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"sluice/internal/config"
+	"sluice/internal/secret"
+)
+
+func planned(t *testing.T, held map[string]string, server config.Server) *Source {
+	t.Helper()
+	s, err := NewPlan(new(config.Config), func(ref string) (string, error) {
+		if held[ref] == "" {
+			return "", secret.ErrNotFound
+		}
+		return held[ref], nil
+	}).Add("s", &server, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func TestSecretsLeaveAndComeBackTheSame(t *testing.T) {
+	const key = "Zq8xK2mVb7Lp4Rt9Wc3Ns6Hd"
+	t.Setenv("HOST", "db.example")
+	run := func(args ...string) config.Server { return config.Server{Command: "x", Args: args} }
+	env := func(name, value string) config.Server {
+		return config.Server{Command: "x", Env: map[string]string{name: value}}
+	}
+	flat := func(s *config.Server) string { return fmt.Sprint(s.Args, s.Env, s.URL, s.Headers) }
+	for _, server := range []config.Server{
+		run("--api-key", key), run("--token=" + key), run(key), run("--token", key+"==x"), run(key + "=="), run("API_KEY=" + key), run("--password", "a:"+key),
+		run("--header", "Authorization: Bearer "+key), run("--header", "X-Api-Key:"+key), run("--config", `{"apiKey":"`+key+`"}`),
+		run("postgres://ada:" + key + "@db/x"), run("--dsn=mysql://ada:p@" + key + "@db/x"), run("https://a.example/sse?api_key=" + key + "&a=b"),
+		run("-c", "TOKEN="+key+" server"), run("-c", "server --api-key "+key), run("Server=db;Password=" + key + ";"),
+		env("API_KEY", key), env("ANYTHING", key), env("DATABASE_URL", "postgres://ada:"+key+"@${HOST}/x"), env("TOKEN", "$${A}"+key),
+		env("HEADERS", `{"Authorization": "Bearer `+key+`"}`), env("SLACK_WEBHOOK", "https://hooks.example/"+key),
+		{URL: "https://a.example/s/" + key + "/mcp"}, {URL: "https://" + key + "@a.example"}, {URL: "https://a.example?x=1&token=" + key},
+		{URL: "https://a.example", Headers: map[string]string{"Authorization": "Bearer " + key}},
+	} {
+		s := planned(t, nil, server)
+		got, err := config.Expand(flat(s.Server), func(ref string) (string, error) {
+			return s.Secrets[slices.IndexFunc(s.Secrets, func(i secret.Item) bool { return Vault+"/"+i.Name == ref })].Value, nil
+		})
+		want, _ := config.Expand(flat(&server), nil)
+		if strings.Contains(flat(s.Server), key) || got != want || err != nil || len(InlineSecrets(s.Server)) > 0 {
+			t.Errorf("%s became %s, and then %s: %v", flat(&server), flat(s.Server), got, err)
+		}
+	}
+	for _, server := range []config.Server{
+		run("-y", "@modelcontextprotocol/server-filesystem@2025.8.21", "/home/ada/src", "--auth", "none", "--token-file", "/run/token", "--port=8080"),
+		run("mcp-remote", "https://a.example/some-long-lowercase-path/mcp?readonly=true"), run("-e", "GITHUB_TOKEN", "ghcr.io/github/github-mcp-server"),
+		env("TOKEN", "${HOST}"), env("USE_AUTH", "true"), env("MODE", "production"),
+	} {
+		if s := planned(t, nil, server); len(s.Secrets) > 0 || flat(s.Server) != flat(&server) {
+			t.Errorf("%s became %s", flat(&server), flat(s.Server))
+		}
+	}
+
+	s := planned(t, map[string]string{"servers/s.TOKEN": "another"}, config.Server{Command: "docker", Args: []string{"run", "-e", "TOKEN=" + key}})
+	if got := flat(s.Server); got != "[run -e TOKEN] map[TOKEN:${secret:servers/s.TOKEN-2}]map[]" || s.Server.SecretsInArgs {
+		t.Error("docker's variable became", got)
+	}
+}
+
+func TestConfigEditsKeepTheRest(t *testing.T) {
+	const added = "  new:\n    command: x\n"
+	for _, c := range []struct{ before, after string }{
+		{"", "servers:\n" + added},
+		{"# mine\npins: {mode:   strict}", "# mine\npins: {mode:   strict}\nservers:\n" + added},
+		{"servers: # none\n\n# pins\npins:\n", "servers: # none\n" + added + "\n# pins\npins:\n"},
+		{"servers:\n    a:\n        command: a\n# old\n        args: [\n          b]\n\n# end\n", "servers:\n    a:\n        command: a\n# old\n        args: [\n          b]\n    new:\n        command: x\n\n# end\n"},
+		{"\ufeffservers:\r\n  a: {command: a}\r\n", "\ufeffservers:\r\n  a: {command: a}\r\n  new:\r\n    command: x\r\n"},
+		{"servers: {} # none\npins:   {}\n", "servers: # none\n" + added + "pins: {}\n"},
+		{"servers: {a: {command: a}}\n", "servers:\n  a: {command: a}\n" + added},
+		{`{"pins": {}}`, "\"pins\": {}\nservers:\n" + added},
+	} {
+		path := filepath.Join(t.TempDir(), "sluice.yaml")
+		plan := &Plan{Sources: []*Source{{Name: "new", New: true, Server: &config.Server{Command: "x"}}}}
+		if err := os.WriteFile(path, []byte(c.before), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		err := plan.Save(path)
+		if got, _ := os.ReadFile(path); string(got) != c.after {
+			t.Errorf("%q became %q: %v", c.before, got, err)
+		}
+		err = RemoveServer(path, "new")
+		if got, _ := os.ReadFile(path); err != nil || strings.Contains(string(got), "new") || strings.Count(string(got), "#") != strings.Count(c.before, "#") {
+			t.Errorf("removal from %q left %q: %v", c.after, got, err)
+		}
+	}
+}
+
+func TestRemovalThatWouldBreakTheFileIsRefused(t *testing.T) {
+	path, text := filepath.Join(t.TempDir(), "sluice.yaml"), "servers:\n  a: &a\n    command: a\n  b: *a\n"
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	err := RemoveServer(path, "a")
+	if got, _ := os.ReadFile(path); err == nil || string(got) != text {
+		t.Fatalf("%v, and left %q", err, got)
+	}
+}
