@@ -27,6 +27,8 @@ type Source struct {
 	Secrets []secret.Item
 	// Err says why it failed its trial.
 	Err error
+	// SignIn is set if all that it lacks is a login. It is saved, so that `sluice login` knows it.
+	SignIn bool
 
 	translation *hostconfig.Translation
 }
@@ -192,9 +194,11 @@ func (p *Plan) Working() []*Source {
 	return slices.DeleteFunc(slices.Clone(p.Sources), func(s *Source) bool { return s.Err != nil })
 }
 
-// Save adds the new sources that work to sluice.yaml.
+func (s *Source) kept() bool { return s.Err == nil || s.SignIn }
+
+// Save adds the new sources to sluice.yaml, except those that failed.
 func (p *Plan) Save(path string) error {
-	sources := slices.DeleteFunc(p.Working(), func(s *Source) bool { return !s.New })
+	sources := slices.DeleteFunc(slices.Clone(p.Sources), func(s *Source) bool { return !s.New || !s.kept() })
 	if len(sources) == 0 {
 		return nil
 	}

@@ -28,6 +28,10 @@ var (
 	namedArg = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`(?s)^(-*([A-Za-z_][\w.-]*)(?:=|: ?))([^/].*|/[^/].*)$`)
 	})
+	// setting matches NAME=value and --name value within a script or a connection string.
+	setting = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`((?:([\w.-]+)=|--([\w-]+) +)["']?)([^\s;&"'$-][^\s;&"']*)`)
+	})
 	scheme = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)^(bearer|basic|token) +`) })
 )
 
@@ -73,7 +77,7 @@ func (c concealer) server(server *config.Server) *config.Server {
 	s.Args, s.Env, s.Headers = slices.Clone(s.Args), maps.Clone(s.Env), maps.Clone(s.Headers)
 	for _, pairs := range []map[string]string{s.Env, s.Headers} {
 		for _, name := range slices.Sorted(maps.Keys(pairs)) {
-			pairs[name] = c.url(name, c.whole(name, pairs[name]))
+			pairs[name] = c.settings(c.url(name, c.whole(name, pairs[name])))
 		}
 	}
 	s.URL = c.url("url", s.URL)
@@ -94,7 +98,7 @@ func (c concealer) server(server *config.Server) *config.Server {
 		if m := namedArg().FindStringSubmatch(arg); m != nil && !isSecret(name, "word") && !isSecret("", m[2]) {
 			lead, name, arg = m[1], m[2], m[3]
 		}
-		hidden := c.whole(name, c.url(cmp.Or(name, "url"), arg))
+		hidden := c.settings(c.whole(name, c.url(cmp.Or(name, "url"), arg)))
 		_, taken := s.Env[name]
 		switch {
 		case hidden == arg:
@@ -130,6 +134,14 @@ func (c concealer) whole(name, text string) string {
 	}
 	lead := scheme().FindString(text)
 	return lead + c.always(cmp.Or(name, "argument"), text[len(lead):])
+}
+
+// settings hides the secrets that are named within a text.
+func (c concealer) settings(text string) string {
+	return setting().ReplaceAllStringFunc(text, func(part string) string {
+		m := setting().FindStringSubmatch(part)
+		return m[1] + c.whole(m[2]+m[3], m[4])
+	})
 }
 
 // url hides only the secret parts of a URL, so that people still see where it leads.
@@ -176,7 +188,7 @@ func (p *Plan) StoreSecrets(v *secret.Vault, by secret.Actor) error {
 func (p *Plan) DropSecrets(v *secret.Vault, by secret.Actor) (err error) {
 	for _, s := range p.Sources {
 		for _, item := range s.Secrets {
-			if s.Err != nil && s.New {
+			if s.New && !s.kept() {
 				err = errors.Join(err, v.Remove(by, item.Vault+"/"+item.Name))
 			}
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"sluice/internal/config"
+	"sluice/internal/gate"
 	"sluice/internal/hostconfig"
 )
 
@@ -51,16 +52,21 @@ func addCommand(a *app) *cobra.Command {
 					return err
 				}
 			}
-			reports, err := a.adoptSources(cmd.Context(), plan, a.interactive())
+			reports, err := a.adoptSources(cmd.Context(), plan)
 			if err != nil {
 				return err
-			} else if source.Err != nil {
+			} else if source.Err != nil && !source.SignIn {
 				return fmt.Errorf("nothing was added: %w", source.Err)
 			}
 			for _, note := range sourceNotes(source.Name, source) {
 				a.say("%s", note)
 			}
-			a.checklist(reports[source.Name])
+			if source.Err == nil {
+				a.checklist(reports[source.Name])
+			} else {
+				a.say("It needs sign-in: run `sluice login %s`.", gate.ShellWord(source.Name))
+				source.Err = nil
+			}
 			fmt.Fprintf(a.out, "\n%s is in %s. A host reaches it as `sluice mcp %[1]s`.\n", source.Name, a.home.Config())
 			return plan.Switch(launcher, func(c *hostconfig.Change) error {
 				a.say("Adding it to %s.", c.Path)

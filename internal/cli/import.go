@@ -195,7 +195,7 @@ func (im *importer) apply(plan *adopt.Plan) error {
 		return err
 	}
 	im.offerFreeze(plan)
-	reports, err := im.adoptSources(ctx, plan, !im.yes && im.interactive())
+	reports, err := im.adoptSources(ctx, plan)
 	if err != nil {
 		return err
 	}

@@ -117,7 +117,7 @@ func (a *app) survey(ctx context.Context, servers config.Servers) (map[string]su
 }
 
 // adoptSources stores a plan's secrets, tries its sources, and saves those that work in sluice.yaml.
-func (a *app) adoptSources(ctx context.Context, plan *adopt.Plan, signIn bool) (map[string]surveyed, error) {
+func (a *app) adoptSources(ctx context.Context, plan *adopt.Plan) (map[string]surveyed, error) {
 	vault, err := a.vault()
 	if err != nil {
 		return nil, err
@@ -126,19 +126,19 @@ func (a *app) adoptSources(ctx context.Context, plan *adopt.Plan, signIn bool) (
 	if err := plan.StoreSecrets(vault, owner); err != nil {
 		return nil, err
 	}
-	reports, err := a.trySources(ctx, plan.Sources, signIn)
+	reports, err := a.trySources(ctx, plan.Sources)
 	if err == nil {
 		err = plan.Save(a.home.Config())
 	}
 	for _, s := range plan.Sources {
 		if err != nil {
-			s.Err = err
+			s.Err, s.SignIn = err, false
 		}
 	}
 	return reports, errors.Join(err, plan.DropSecrets(vault, owner))
 }
 
-func (a *app) trySources(ctx context.Context, sources []*adopt.Source, signIn bool) (map[string]surveyed, error) {
+func (a *app) trySources(ctx context.Context, sources []*adopt.Source) (map[string]surveyed, error) {
 	servers := config.Servers{}
 	for _, s := range sources {
 		servers[s.Name], _ = s.Trial()
@@ -150,9 +150,23 @@ func (a *app) trySources(ctx context.Context, sources []*adopt.Source, signIn bo
 	}
 	for _, s := range sources {
 		s.Err = reports[s.Name].Err
-		if unknown := s.Unknown(); s.Err != nil && len(unknown) > 0 {
+		if s.SignIn = needsLogin(s.Err) && s.Server.SignsIn(); s.SignIn && a.interactive() {
+			if s.Err = a.login(ctx, s.Name, servers[s.Name]); s.Err == nil {
+				again, err := a.survey(ctx, config.Servers{s.Name: servers[s.Name]})
+				if err != nil {
+					return nil, err
+				}
+				reports[s.Name], s.Err = again[s.Name], again[s.Name].Err
+			}
+		}
+		if s.Err != nil && s.SignIn {
+			s.Err = fmt.Errorf("%w; import it again once you are signed in", s.Err)
+		} else if unknown := s.Unknown(); s.Err != nil && len(unknown) > 0 {
 			s.Err = fmt.Errorf("%w; it was tried without %s, which you can set in this shell for another try", s.Err, strings.Join(unknown, ", "))
 		}
 	}
-	return reports, nil
+	return reports, ctx.Err()
 }
+
+// needsLogin goes by the advice in a survey's error, which redaction has turned into text.
+func needsLogin(err error) bool { return err != nil && strings.Contains(err.Error(), " login ") }

@@ -113,7 +113,7 @@ command = "/bin/sluice"
 args = ["mcp", "s"]
 `},
 	{"dotted.toml", "[mcp_servers]\na.command = 'x'\na.env.K = 'v'\nb = {command = 'y'} # b\n",
-		"[mcp_servers]\na.command = \"/bin/sluice\"\na.args = [\"mcp\", \"s\"]\nb = {args = [\"mcp\", \"s\"], command = \"/bin/sluice\"} # b\n"},
+		"[mcp_servers]\na.command = \"/bin/sluice\"\na.args = [\"mcp\", \"s\"]\nb = {command = \"/bin/sluice\", args = [\"mcp\", \"s\"]} # b\n"},
 }
 
 func TestEditsKeepTheRest(t *testing.T) {
