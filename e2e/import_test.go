@@ -53,7 +53,7 @@ func TestImportAndRestore(t *testing.T) {
 	files := map[string]string{
 		".claude.json": `{"mcpServers": {
   "notes": {"command": "mock", "env": {"API_KEY": "` + importedKey + `"}},
-  "vault": {"command": "mock", "args": ["-instructions", "postgres://ada:` + importedKey + `@db/x"]},
+  "vault": {"command": "mock", "args": ["-resource", "postgres://ada:` + importedKey + `@db/x"]},
   "remote": {"type": "streamable_http", "url": "` + url + `", "headers": {"Authorization": "Bearer ` + importedKey + `"}},
   "broken": {"command": "nonesuch", "env": {"TOKEN": "stays-where-it-was"}},
   "off": {"command": "mock", "disabled": true}}}`,

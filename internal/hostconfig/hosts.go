@@ -49,8 +49,8 @@ func Hosts() ([]*Host, error) {
 	}
 	in := func(dir string, names ...string) (paths []string) {
 		for _, name := range names {
-			if filepath.IsAbs(dir) {
-				paths = append(paths, filepath.Join(dir, name))
+			if path, err := filepath.Abs(filepath.Join(dir, name)); dir != "" && err == nil {
+				paths = append(paths, path)
 			}
 		}
 		return paths

@@ -33,6 +33,9 @@ const ruleReason = "Only a person runs Sluice's commands."
 // ShellRules returns the change that makes a host refuse its agent's shell commands
 // that start with one of programs. It is nil if the host has no such rules, or has them already.
 func (h *Host) ShellRules(programs []string) (*Change, error) {
+	if h.user == nil { // a file of no known host
+		return nil, nil
+	}
 	user := h.User().Path
 	dir := filepath.Dir(user)
 	switch list := inline(rawjson.From(programs)); h.ID {
