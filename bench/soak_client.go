@@ -25,6 +25,9 @@ const (
 // soakMark finds the text of any call, which is <CALLER NUMBER>.
 var soakMark = regexp.MustCompile(`<[a-z]+ \d+>`)
 
+// errRefused means that a session did not open, as when its server is down.
+var errRefused = errors.New("the handshake was refused")
+
 // visitor is a host that connects, calls and leaves, often without a word. All
 // of them use the same few ids and one progress token, so a mix-up would go unnoticed by id.
 type visitor struct {
@@ -50,10 +53,14 @@ func (v *visitor) open(style style, source string) (err error) {
 	if v.conn, err = dial(v.endpoint); err != nil || style != withSession {
 		return err
 	}
-	answer, _, err := v.post(v.message("initialize", `{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"soak","version":"1"}}`), time.Minute)
-	if session := answer.Header.Get(mcp.HeaderSession); err == nil {
-		v.head += mcp.HeaderSession + ": " + session + "\r\n"
-		_, _, err = v.post(&mcp.Message{Method: "notifications/initialized"}, time.Minute)
+	answer, body, err := v.post(v.message("initialize", `{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"soak","version":"1"}}`), time.Minute)
+	if err == nil && rawjson.Get(body, "error") == nil {
+		v.head += mcp.HeaderSession + ": " + answer.Header.Get(mcp.HeaderSession) + "\r\n"
+		_, body, err = v.post(&mcp.Message{Method: "notifications/initialized"}, time.Minute)
+	}
+	if rawjson.Get(body, "error") != nil {
+		v.hangUp()
+		return errRefused
 	}
 	return err
 }
@@ -102,7 +109,7 @@ func (v *visitor) call(order string, takes, patience time.Duration) (failure str
 		body = body[at+len("data: "):]
 	}
 	switch result := rawjson.Get(body, "result"); {
-	case err != nil && len(rawjson.Get(body, "error")) > 0 && !bytes.Contains(body, []byte("session")):
+	case err != nil && rawjson.Get(body, "error") != nil:
 		return string(body), nil
 	case err != nil:
 		return "", err
@@ -136,7 +143,10 @@ func (v *visitor) crash() error {
 }
 
 func (v *visitor) visit() error {
-	if err := v.open(style(v.dice.IntN(3)), soakSources[v.dice.IntN(len(soakSources))]); err != nil {
+	if err := v.open(style(v.dice.IntN(3)), soakSources[v.dice.IntN(len(soakSources))]); errors.Is(err, errRefused) {
+		v.count("handshakes refused")
+		return nil
+	} else if err != nil {
 		return err
 	}
 	defer v.hangUp()
@@ -179,7 +189,10 @@ func (v *visitor) leave() (err error) {
 		_, err = v.conn.Write([]byte("POST" + v.head + "Content-Length: 100000\r\n\r\n{"))
 	case way == 3 && v.style == modern:
 		v.count("hosts gone while subscribed")
-		_, _, err = v.post(v.message("subscriptions/listen", `{"notifications":{"toolsListChanged":true}}`), moment)
+		var body []byte
+		if _, body, err = v.post(v.message("subscriptions/listen", `{"notifications":{"toolsListChanged":true}}`), moment); rawjson.Get(body, "error") != nil {
+			return nil // its server is down
+		}
 	case way == 3 && v.style == withSession:
 		v.count("sessions ended by their host")
 		_, err = v.conn.Write([]byte("DELETE" + v.head + "\r\n"))
