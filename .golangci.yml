@@ -5,6 +5,10 @@ linters:
   settings:
     errcheck:
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln, (io.Closer).Close, (io.ReadCloser).Close, (net.Conn).Close, (net.Listener).Close, (*database/sql.Rows).Close]
+    gocritic:
+      disabled-checks: [appendAssign, ifElseChain]
+    modernize:
+      disable: [stringsbuilder] # it fires on loops of a few short strings
     nolintlint: {require-explanation: true, require-specific: true}
 formatters:
   enable: [gofmt, goimports]

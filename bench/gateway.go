@@ -95,11 +95,13 @@ func gatewaySuite(e *env) error {
 	if err := e.race("HTTP", many, true, trial{"list of 1,000 tools", 1, lists(1000), latencyAtMost(2)}); err != nil {
 		return err
 	}
-	if !strings.Contains("start", e.only) {
+	if !e.wants("start to first list, idle memory") {
 		return nil
 	}
 	return e.scoped(e.startUp)
 }
+
+func (e *env) wants(label string) bool { return strings.Contains(label, e.only) }
 
 // race times trials on a route. Hops take turns within each round, so that drift hits all alike.
 func (e *env) race(name string, r route, others bool, trials ...trial) error {
@@ -107,7 +109,7 @@ func (e *env) race(name string, r route, others bool, trials ...trial) error {
 		var hops []*hop
 		for _, t := range trials {
 			label := name + ", " + t.name
-			if !strings.Contains(label, e.only) {
+			if !e.wants(label) {
 				continue
 			}
 			var err error

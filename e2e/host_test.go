@@ -268,7 +268,7 @@ func (c *host) tools() map[string]rawjson.Value {
 }
 
 // hear waits for a message, other than a response to begin, that has all the parts, and takes it.
-func (c *host) hear(parts ...string) (found rawjson.Value) {
+func (c *host) hear(parts ...string) {
 	c.t.Helper()
 	sluicetest.Eventually(c.t, fmt.Sprint("a message with ", parts), func() bool {
 		c.mu.Lock()
@@ -277,12 +277,10 @@ func (c *host) hear(parts ...string) (found rawjson.Value) {
 			return !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(string(m), part) })
 		})
 		if i >= 0 {
-			found = c.heard[i]
 			c.heard = slices.Delete(c.heard, i, i+1)
 		}
 		return i >= 0
 	})
-	return found
 }
 
 // unheard returns all that has come and was not taken by hear.

@@ -75,7 +75,7 @@ func (g *Gate) views(ctx context.Context, s *setup, p *Peer, need Need) ([]*view
 	}
 	views, errs := sideBySide(s.mountsOf(p), func(m *Mount) (*view, error) { return g.view(ctx, s, m, p, need) })
 	if err := errors.Join(errs...); p.Endpoint != "" && err != nil {
-		return nil, errors.New(string(g.redactText([]byte(err.Error()))))
+		return nil, g.masked(err)
 	} else if p.Endpoint != "" && len(views) == 0 {
 		return nil, errors.New("the source " + p.Endpoint + " is no longer configured")
 	}
@@ -189,13 +189,18 @@ type Report struct {
 func (g *Gate) Survey(ctx context.Context, p *Peer) []Report {
 	s, p := g.setup.Load(), p.complete()
 	mounts := slices.DeleteFunc(slices.Clone(s.mounts), func(m *Mount) bool { return !p.reaches(m.Name) })
-	reports, _ := sideBySide(mounts, func(m *Mount) (Report, error) {
+	reports, errs := sideBySide(mounts, func(m *Mount) (Report, error) {
 		v, err := g.view(ctx, s, m, p, ToCall)
 		if err != nil {
-			return Report{Source: m.Source, Err: errors.New(string(g.redactText([]byte(err.Error()))))}, nil
+			return Report{Source: m.Source}, err
 		}
 		return Report{Source: m.Source, Tools: v.tools}, nil
 	})
+	for i, err := range errs {
+		if err != nil {
+			reports[i].Err = g.masked(err)
+		}
+	}
 	return reports
 }
 

@@ -71,7 +71,7 @@ func (g *Gate) operateElsewhere(ctx context.Context, p *Peer, tool, id string) (
 	for _, m := range s.mountsOf(p) {
 		if source, ok := m.Tools.(Operations); ok {
 			if result, err := source.Status(ctx, p, id); err != nil {
-				return mcp.Failure(mcp.TextResult(string(g.redactText([]byte(err.Error()))))), nil
+				return g.failure(err), nil
 			} else if result != nil {
 				return g.redactResult(result), nil
 			}

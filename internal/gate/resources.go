@@ -65,7 +65,7 @@ func (g *Gate) browse(ctx context.Context, s *setup, p *Peer, need Need) ([]*Mou
 	mounts := s.mountsOf(p)
 	catalogs, errs := sideBySide(mounts, func(m *Mount) (*Catalog, error) { return m.Tools.Catalog(ctx, p, need) })
 	if err := errors.Join(errs...); p.Endpoint != "" && err != nil && !errors.Is(err, ErrNotUp) {
-		return nil, nil, nil, errors.New(string(g.redactText([]byte(err.Error()))))
+		return nil, nil, nil, g.masked(err)
 	}
 	r := &routes{exact: map[string]string{}, prefix: map[string]string{}}
 	for i, c := range catalogs {

@@ -125,7 +125,7 @@ func (a *Admitted) redact(result rawjson.Value, err error) (rawjson.Value, error
 	}
 	redactor, err := g.vault.Redactor()
 	if err != nil {
-		return mcp.Failure(mcp.TextResult("The call ran, but Sluice withheld its result because it could not be checked for secrets: " + err.Error())), nil
+		return g.failure(err), nil
 	}
 	result, masks := redactor.Result(result, rawjson.Get(a.offer.Definition, "outputSchema"))
 	if masks > 0 && a.offer.traits.Signed {
@@ -138,7 +138,7 @@ func (a *Admitted) redact(result rawjson.Value, err error) (rawjson.Value, error
 
 func (a *Admitted) redactError(err error) (rawjson.Value, error) {
 	g := a.gate
-	text := string(g.redactText([]byte(err.Error())))
+	text := g.masked(err).Error()
 	if _, lost := errors.AsType[*Lost](err); lost {
 		return nil, &Refusal{Status: ledger.UnknownOutcome, Message: fmt.Sprintf(
 			"The call went out to %s, but no result came back: %s. It may or may not have run, and Sluice will not send it again. Check its effect before you repeat it.", a.call.Source, text)}
@@ -155,7 +155,7 @@ func (a *Admitted) redactError(err error) (rawjson.Value, error) {
 		return nil, &mcp.Error{Raw: g.redactJSON(e.Raw)}
 	}
 	if a.call.Method == toolsCall {
-		return mcp.Failure(mcp.TextResult(text)), nil
+		return g.failure(err), nil
 	}
 	return nil, mcp.Errorf(mcp.InternalError, "%s", text)
 }
@@ -176,6 +176,14 @@ func (a *Admitted) recordOutcome(ctx context.Context, result rawjson.Value, err 
 	a.gate.ledger.Later(r)
 }
 
+// masked returns an error with err's text, less its secrets.
+func (g *Gate) masked(err error) error { return errors.New(string(g.redactText([]byte(err.Error())))) }
+
+// failure is err as a tool's result.
+func (g *Gate) failure(err error) rawjson.Value {
+	return mcp.Failure(mcp.TextResult(g.masked(err).Error()))
+}
+
 // redactJSON masks secrets in a value. If they cannot be known, nothing of the value is left.
 func (g *Gate) redactJSON(v rawjson.Value) rawjson.Value {
 	redactor, err := g.vault.Redactor()
@@ -190,7 +198,7 @@ func (g *Gate) redactJSON(v rawjson.Value) rawjson.Value {
 func (g *Gate) redactText(text []byte) []byte {
 	redactor, err := g.vault.Redactor()
 	if err != nil {
-		return fmt.Appendf(nil, "Sluice withheld this text, because it could not be checked for secrets: %v", err)
+		return fmt.Appendf(nil, "Sluice withheld what the source said, because it could not be checked for secrets: %v", err)
 	}
 	text, _ = redactor.Text(text)
 	return text
