@@ -82,9 +82,9 @@ func (tab *consoleTab) press(key, label string) {
 }
 
 // consoleLink starts `sluice console`, and returns the link that it prints.
-func (h *home) consoleLink() string {
+func (h *home) consoleLink(flags ...string) string {
 	var out lockedBuffer
-	cmd := h.command("console")
+	cmd := h.command(append([]string{"console"}, flags...)...)
 	cmd.Stdout = &out
 	start(h.t, cmd)
 	sluicetest.Eventually(h.t, "the console's link", func() bool { return strings.HasSuffix(out.String(), "\n") })

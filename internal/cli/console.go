@@ -1,12 +1,16 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -52,7 +56,7 @@ func consoleCommand(a *app) *cobra.Command {
 		Use:   "console",
 		Short: "Answer calls and watch your agents in a browser",
 		Long: "Serve the console on this machine, and print a link that signs you in once.\n" +
-			"With --url, only print a link, for the console of a `sluice serve` that is running.",
+			"With --url, or http.url in sluice.yaml, only print a link, for the console of a `sluice serve` that is running.",
 		Example: "  sluice console\n  sluice console --url http://localhost:7345\n  sluice console --url https://sluice.example --as on-call --role approver",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
@@ -64,7 +68,10 @@ func consoleCommand(a *app) *cobra.Command {
 			} else if !cmd.Flags().Changed("role") {
 				return usagef("with --as, say what that person may do: --role viewer, approver or admin")
 			}
-			if !cmd.Flags().Changed("url") {
+			if err := a.load(); err != nil {
+				return err
+			}
+			if address = cmp.Or(address, a.config.HTTP.URL); address == "" || cmd.Flags().Changed("port") {
 				return a.serveConsole(cmd.Context(), port, who)
 			}
 			base, err := web.ParseURL(address)
@@ -89,7 +96,7 @@ func (a *app) printLink(base *url.URL, who console.Person) error {
 		return err
 	}
 	if base.Hostname() == "127.0.0.1" && base.Scheme == "http" { // browsers offer passkeys only to a name
-		base.Host = net.JoinHostPort("localhost", base.Port())
+		base.Host = strings.Replace(base.Host, "127.0.0.1", "localhost", 1)
 	}
 	link, err := console.OpenSessions(state).Link(base.Scheme+"://"+base.Host, who, person())
 	if err == nil {
@@ -111,9 +118,18 @@ func (a *app) serveConsole(ctx context.Context, port uint16, who console.Person)
 		return fmt.Errorf("%w; choose another --port, or leave it out", err)
 	}
 	defer ln.Close()
+	pages := web.Guard{SameOrigin: true}.Wrap(c)
+	// Browsers try localhost over IPv6 first, so whoever else held that port would get the link.
+	twin, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv6loopback, Port: ln.Addr().(*net.TCPAddr).Port})
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return fmt.Errorf("%w; choose another --port", err)
+	} else if err == nil {
+		defer twin.Close()
+		go web.Serve(ctx, twin, pages) //nolint:errcheck // browsers fall back on the other listener
+	}
 	fmt.Fprintf(a.err, "Open this link within %.0f minutes. It works once. Ctrl-C stops the console.\n", console.LinkLife.Minutes())
 	if err := a.printLink(&url.URL{Scheme: "http", Host: ln.Addr().String()}, who); err != nil {
 		return err
 	}
-	return web.Serve(ctx, ln, web.Guard{SameOrigin: true}.Wrap(c))
+	return web.Serve(ctx, ln, pages)
 }

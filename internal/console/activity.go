@@ -25,8 +25,7 @@ type view struct {
 }
 
 var views = []view{
-	{"", "Everything", ledger.Query{}},
-	{"calls", "Calls", ledger.Query{Kind: ledger.KindCall}},
+	{"", "All calls", ledger.Query{Kind: ledger.KindCall}},
 	{"ran", "Calls that ran", ledger.Query{Kind: ledger.KindCall, Status: ledger.Allowed}},
 	{"failed", "Calls that failed", ledger.Query{Result: ledger.Failed}},
 	{"held", "Held calls", ledger.Query{Kind: ledger.KindCall, Status: ledger.ApprovalRequired}},
@@ -34,6 +33,7 @@ var views = []view{
 	{"quarantined", "Quarantined calls", ledger.Query{Kind: ledger.KindCall, Status: ledger.Quarantined}},
 	{"approvals", "Approvals", ledger.Query{Kind: ledger.KindApproval}},
 	{"pins", "Pins", ledger.Query{Kind: ledger.KindPin}},
+	{"all", "Every entry", ledger.Query{}},
 }
 
 type activityPage struct {

@@ -17,16 +17,17 @@ type approversPage struct {
 }
 
 func (v *visit) approvers() (p approversPage, err error) {
-	p.ByAddress = net.ParseIP(v.host()) != nil
-	if p.Approvers, err = v.desk.Approvers(); err == nil && v.me.Is(Admin) {
+	p.ByAddress = net.ParseIP(hostOf(v.r)) != nil
+	if p.Approvers, err = v.desk.Approvers(); err == nil {
 		p.Standing, err = v.desk.Standing()
 	}
+	p.Standing = slices.DeleteFunc(p.Standing, func(s approval.Standing) bool { return !v.me.seesStanding(s) })
 	return p, err
 }
 
 // enrol takes a passkey that the browser has just made.
 func (v *visit) enrol() (reply, error) {
-	key, err := parsePasskey("passkey:" + v.host() + ":" + v.field("new_credential") + ":" + v.field("new_key"))
+	key, err := parsePasskey("passkey:" + hostOf(v.r) + ":" + v.field("new_credential") + ":" + v.field("new_key"))
 	if err != nil {
 		return reply{}, err
 	}
@@ -53,7 +54,7 @@ func (v *visit) unenrol() (reply, error) {
 
 func (v *visit) revoke() (reply, error) {
 	ended, err := v.desk.Revoke(v.me.Name, "", func(s approval.Standing) bool {
-		return s.ID == v.field("id") && s.Definition == v.field("definition")
+		return v.me.seesStanding(s) && s.ID == v.field("id") && s.Definition == v.field("definition")
 	})
 	if err == nil && len(ended) == 0 {
 		err = errAbsent

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -22,6 +23,8 @@ type call struct {
 	Passages []passage
 	// More counts the passages that are left out.
 	More int
+	// file is what the call names as its path, to show above the passages.
+	file string
 }
 
 // passage is an edit, a patch or a text of several lines.
@@ -35,6 +38,9 @@ func readCall(args rawjson.Value) *call {
 		return nil
 	}
 	c := &call{Args: args}
+	for _, name := range []string{"path", "file_path", "filePath"} {
+		c.file = cmp.Or(c.file, rawjson.Text(rawjson.Get(args, name)))
+	}
 	c.walk("", args, 0)
 	return c
 }
@@ -78,7 +84,7 @@ func (c *call) add(path string, lines func() []line) {
 		c.More++
 		return
 	}
-	c.Passages = append(c.Passages, passage{path, lines()})
+	c.Passages = append(c.Passages, passage{strings.TrimPrefix(c.file+" · "+path, " · "), lines()})
 }
 
 // textLines colours a patch, and leaves any other text plain.

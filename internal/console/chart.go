@@ -116,16 +116,16 @@ func (b *bar) stack(peak int) {
 	}
 }
 
-// path joins neighbouring bars that have a time. One that stands alone is a dot.
+// path joins neighbouring bars that have a time. One that stands alone is a dash.
 func (c *chart) path(value func(*bar) int64) string {
 	var d strings.Builder
 	for i := range c.Bars {
 		if b := &c.Bars[i]; b.Timed() {
-			move := 'M'
+			step := "M%d %.1fh3"
 			if i > 0 && c.Bars[i-1].Timed() {
-				move = 'L'
+				step = "L%d %.1f"
 			}
-			fmt.Fprintf(&d, "%c%d %.1fh0", move, b.X+barWidth/2, chartHeight-2-94*float64(value(b))/float64(c.Slowest))
+			fmt.Fprintf(&d, step, b.X+barWidth/2, chartHeight-2-94*float64(value(b))/float64(c.Slowest))
 		}
 	}
 	return d.String()

@@ -76,7 +76,7 @@ func New(state *home.State, g *gate.Gate, vault *secret.Vault) *Console {
 	c.action("/chats", Approver, (*visit).send)
 	c.action("/approvers/add", Approver, (*visit).enrol)
 	c.action("/approvers/remove", Admin, (*visit).unenrol)
-	c.action("/approvers/revoke", Admin, (*visit).revoke)
+	c.action("/approvers/revoke", Approver, (*visit).revoke)
 	return c
 }
 

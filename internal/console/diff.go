@@ -8,8 +8,9 @@ import (
 )
 
 const (
-	// maxLines and maxCells bound the work. Past them a text shows as all removed and all added, which is still true.
+	// Past maxLines, lines are shown in blocks.
 	maxLines = 2000
+	// Past maxCells, a stretch shows as all removed and all added, which is still true.
 	maxCells = 1 << 20
 )
 
@@ -51,6 +52,26 @@ func diff(was, now string) (lines []line) {
 			lines = append(lines, plain(removed, h.was), plain(added, h.now))
 		default:
 			lines = append(lines, diffWords(h.was, h.now)...)
+		}
+	}
+	if strings.Count(was, "\n")+strings.Count(now, "\n") > maxLines {
+		return lines
+	}
+	return breakUp(lines)
+}
+
+// breakUp gives each line of a block its own sign.
+func breakUp(blocks []line) (lines []line) {
+	for _, block := range blocks {
+		ended := true
+		for _, s := range block.Spans {
+			for text := range strings.Lines(s.Text) {
+				if ended {
+					lines = append(lines, line{Side: block.Side})
+				}
+				lines[len(lines)-1].add(text, s.Changed)
+				ended = strings.HasSuffix(text, "\n")
+			}
 		}
 	}
 	return lines
@@ -118,9 +139,10 @@ func align(a, b []string) (hunks []hunk) {
 			i, j = i+1, j+1
 		}
 		if i == fromA {
-			for j = len(b); i < len(a) && shared[i] < 0; i++ {
+			for i < len(a) && shared[i] < 0 {
+				i++
 			}
-			if i < len(a) {
+			if j = len(b); i < len(a) {
 				j = shared[i]
 			}
 		}

@@ -69,6 +69,8 @@ func (p *Person) seesRequest(r *approval.Request) bool {
 	return p.seesCall(r.Caller, r.Owner) || asked && p.Is(Approver)
 }
 
+func (p *Person) seesStanding(s approval.Standing) bool { return p.seesCall(s.Caller, s.By) }
+
 // identity is who p is to the vault and its chats.
 func (p *Person) identity() string {
 	if p.Is(Admin) {

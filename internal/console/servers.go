@@ -4,8 +4,9 @@ import (
 	"bytes"
 	"errors"
 	"io/fs"
-	"net/url"
+	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"sluice/internal/gate"
@@ -14,8 +15,12 @@ import (
 	"sluice/internal/source/upstream"
 )
 
-// logLines is how much of a server's log is shown.
-const logLines = 200
+const (
+	// logLines is how much of a server's log is shown.
+	logLines = 200
+	// failingStreak is above one, since a sound server also answers errors: a file that is not there, say.
+	failingStreak = 3
+)
 
 type serversPage struct {
 	Servers []*health
@@ -29,8 +34,11 @@ type health struct {
 	Name, Kind    string
 	Calls, Failed int
 	Last          time.Time
-	LastResult    result
-	Held          int
+	// Streak is how many of the last calls failed, and Held how many definitions wait for review.
+	Streak, Held int
+	Listed       bool
+	// Complaint is Sluice's note about the server, if its log ends in one that no call has followed.
+	Complaint string
 }
 
 // State sums it up in a word.
@@ -38,12 +46,14 @@ func (h *health) State() string {
 	switch {
 	case h.Kind == "disabled":
 		return "disabled"
+	case h.Complaint != "", h.Streak >= failingStreak:
+		return "failing"
 	case h.Held > 0:
 		return "drifted"
-	case h.LastResult == failed:
-		return "failing"
-	case h.LastResult == succeeded:
+	case h.Calls > 0:
 		return "healthy"
+	case !h.Listed:
+		return "not started"
 	}
 	return "idle"
 }
@@ -53,9 +63,13 @@ func (v *visit) servers() (p serversPage, err error) {
 	if err != nil {
 		return p, err
 	}
+	listed, err := v.pins.Sources()
+	if err != nil {
+		return p, err
+	}
 	byName := map[string]*health{}
 	for _, name := range names {
-		byName[name] = &health{Name: name, Kind: v.kindOf(name)}
+		byName[name] = &health{Name: name, Kind: v.kindOf(name), Listed: slices.Contains(listed, name)}
 		p.Servers = append(p.Servers, byName[name])
 	}
 	inbox, err := v.waiting()
@@ -67,19 +81,48 @@ func (v *visit) servers() (p serversPage, err error) {
 			h.Held++
 		}
 	}
-	p.Counting, _, err = v.tally.each(v.now().Add(-24*time.Hour), func(r *route) bool {
+	since := v.now().Add(-24 * time.Hour)
+	p.Counting, _, err = v.tally.each(since, func(r *route) bool {
 		return byName[r.source] != nil && v.me.seesCall(r.caller, r.owner)
 	}, func(r *route, c *counted) {
 		if c.result != succeeded && c.result != failed {
 			return
 		}
 		h := byName[r.source]
-		h.Calls, h.Last, h.LastResult = h.Calls+1, time.Unix(int64(c.time), 0), c.result
-		if c.result == failed {
-			h.Failed++
+		if h.Calls, h.Last = h.Calls+1, time.Unix(int64(c.time), 0); c.result == failed {
+			h.Failed, h.Streak = h.Failed+1, h.Streak+1
+		} else {
+			h.Streak = 0
 		}
 	})
+	for _, h := range p.Servers {
+		if v.me.Is(Admin) {
+			h.Complaint = complaint(upstream.LogPath(v.state.Home, h.Name), h.Last, since)
+		}
+	}
 	return p, err
+}
+
+// complaint returns a log's last line, if that is a note of Sluice's about a fault, and newer than both times.
+func complaint(path string, lastCall, since time.Time) string {
+	file, err := os.Open(path)
+	if err != nil {
+		return ""
+	}
+	defer file.Close() //nolint:errcheck // it is only read
+	info, err := file.Stat()
+	if err != nil || info.ModTime().Before(lastCall.Add(time.Second)) || info.ModTime().Before(since) {
+		return ""
+	}
+	tail := make([]byte, min(info.Size(), 2<<10))
+	n, _ := file.ReadAt(tail, info.Size()-int64(len(tail)))
+	text := strings.TrimSuffix(string(tail[:n]), "\n")
+	text = text[strings.LastIndexByte(text, '\n')+1:]
+	note, ours := strings.CutPrefix(text[min(len(text), len(time.DateTime)):], " sluice: ")
+	if !ours || strings.HasPrefix(note, "stopping:") || strings.HasPrefix(note, "restarting:") {
+		return ""
+	}
+	return note
 }
 
 func (v *visit) kindOf(source string) string {
@@ -138,7 +181,5 @@ func (v *visit) check() (reply, error) {
 	if len(reports) == 0 {
 		return reply{}, errAbsent
 	}
-	out := done("The server answers: %d tools in %s.", len(reports[0].Tools), micros(time.Since(start).Microseconds()))
-	out.Next = "/servers/detail?source=" + url.QueryEscape(source)
-	return out, reports[0].Err
+	return done("The server answers: %d tools in %s.", len(reports[0].Tools), micros(time.Since(start).Microseconds())), reports[0].Err
 }

@@ -15,6 +15,7 @@ import (
 	"sluice/internal/rawjson"
 	"sluice/internal/secret"
 	"sluice/internal/store"
+	"sluice/internal/web"
 )
 
 const (
@@ -117,8 +118,15 @@ func (s *Sessions) end(w http.ResponseWriter, r *http.Request) error {
 	return err
 }
 
+// EndAll ends every session and unopened link of a person.
+func (s *Sessions) EndAll(tx *store.Tx, name string) error {
+	return drop(s.tickets, tx, func(found *session) bool { return found.Person.Name == name })
+}
+
 // cookieName holds the port, so that consoles on one host do not sign each other out.
 func cookieName(r *http.Request) string { return "sluice" + (&url.URL{Host: r.Host}).Port() }
+
+func hostOf(r *http.Request) string { return strings.ToLower((&url.URL{Host: r.Host}).Hostname()) }
 
 func ticketOf(r *http.Request) string {
 	if c, err := r.Cookie(cookieName(r)); err == nil {
@@ -134,9 +142,9 @@ func cookie(r *http.Request, value string, maxAge int) *http.Cookie {
 	}
 }
 
-// scheme believes anyone's forwarding header: lying in it only locks the liar out.
+// scheme is the browser's. Links allow plain http only on loopback, so elsewhere a proxy has ended TLS.
 func scheme(r *http.Request) string {
-	if r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https" {
+	if r.TLS != nil || !web.Loopback(hostOf(r)) {
 		return "https"
 	}
 	return "http"

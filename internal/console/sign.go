@@ -3,7 +3,6 @@ package console
 import (
 	"errors"
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -38,8 +37,6 @@ func (*challenge) Error() string { return "this needs a passkey's signature" }
 
 func (v *visit) word() approval.Word { return approval.Word{By: v.me.Name, Via: "console"} }
 
-func (v *visit) host() string { return strings.ToLower((&url.URL{Host: v.r.Host}).Hostname()) }
-
 // proposal uses up the one that the form answers, or starts a new one.
 func (v *visit) proposal() (*proposal, error) {
 	if v.field("signature") == "" {
@@ -56,7 +53,7 @@ func (v *visit) proposal() (*proposal, error) {
 func (v *visit) sign(p *proposal, s *approval.Statement, approvers []approval.Approver) (w approval.Word, err error) {
 	var keys []*passkey
 	for _, a := range approvers {
-		if k := asPasskey(a.Key); k != nil && k.host == v.host() {
+		if k := asPasskey(a.Key); k != nil && k.host == hostOf(v.r) {
 			keys = append(keys, k)
 		}
 	}
@@ -78,7 +75,7 @@ func (v *visit) sign(p *proposal, s *approval.Statement, approvers []approval.Ap
 		return k.id == v.field("credential") && k.Verify(s, v.field("signature")) == nil
 	})
 	if i < 0 {
-		return w, errors.New("the signature is not one of this by a passkey that may give it; try again")
+		return w, errors.New("the signature is for something else, or by a passkey that may not give it; try again")
 	}
 	w = v.word()
 	w.Key, w.Signature = keys[i].String(), v.field("signature")

@@ -56,11 +56,33 @@ func look[T any](t tickets, p purpose, ticket string) (*T, error) {
 	} else if err != nil {
 		return nil, err
 	}
+	return unseal[T](t, hash, sealed)
+}
+
+func unseal[T any](t tickets, hash string, sealed []byte) (*T, error) {
 	var k kept[T]
 	if plain, err := t.box.Open(sealed, []byte(hash)); err != nil || json.Unmarshal(plain, &k) != nil || !t.now().Before(k.Expires) {
 		return nil, errNoTicket
 	}
 	return &k.Value, nil
+}
+
+// drop deletes the tickets whose values match.
+func drop[T any](t tickets, tx *store.Tx, match func(*T) bool) error {
+	var hashes []string
+	err := tx.Each(func(row store.Row) error {
+		var hash string
+		var sealed []byte
+		err := row.Scan(&hash, &sealed)
+		if value, _ := unseal[T](t, hash, sealed); value != nil && match(value) {
+			hashes = append(hashes, hash)
+		}
+		return err
+	}, `SELECT hash, sealed FROM console_tickets`)
+	for _, hash := range hashes {
+		err = errors.Join(err, tx.Exec(`DELETE FROM console_tickets WHERE hash = $1`, hash))
+	}
+	return err
 }
 
 // take is look for the first to ask, in any process. It looks first, so that a guess costs no write.

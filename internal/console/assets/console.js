@@ -76,7 +76,7 @@ async function keepPolling() {
   setTimeout(keepPolling, POLL_MS);
 }
 
-const relative = new Intl.RelativeTimeFormat("en", { style: "short" });
+const relative = new Intl.RelativeTimeFormat("en", { numeric: "always" });
 const formats = {
   today: new Intl.DateTimeFormat([], { timeStyle: "medium" }),
   clock: new Intl.DateTimeFormat([], { dateStyle: "medium", timeStyle: "medium" }),
