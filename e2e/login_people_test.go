@@ -3,27 +3,27 @@ package e2e
 import (
 	"net/http"
 	"net/http/cookiejar"
-	"net/http/httptest"
 	"net/url"
 	"strings"
 	"testing"
 
-	"sluice/internal/console"
-	homes "sluice/internal/home"
 	"sluice/internal/mcp"
 	"sluice/internal/rawjson"
 	"sluice/internal/sluicetest"
+	"sluice/internal/web"
 )
 
-// browserOf returns a browser with a person's console session, which follows no redirect.
-func (h *home) browserOf(person, site string) *http.Client {
+// browserOf returns a browser with a person's console session, which follows no redirect, and the session's key.
+func (h *home) browserOf(person, site string) (browser *http.Client, key []string) {
+	browser = web.Client(0)
 	jar, err := cookiejar.New(nil)
 	must(h.t, err)
-	r, w := httptest.NewRequestWithContext(h.t.Context(), http.MethodGet, site+"/", nil), httptest.NewRecorder()
-	sessions := console.OpenSessions(sluicetest.Reopen(h.t, homes.At(h.dir)))
-	must(h.t, sessions.Start(w, r, console.Person{Name: "user:" + person, Role: console.Viewer}, ""))
-	jar.SetCookies(r.URL, w.Result().Cookies())
-	return &http.Client{Jar: jar, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	browser.Jar = jar
+	link := strings.TrimSpace(h.run("console", "--url", site, "--as", person, "--role", "viewer"))
+	_, fragment, _ := strings.Cut(visit(h.t, browser, link, nil).next, "#")
+	given, err := url.ParseQuery(fragment)
+	must(h.t, err)
+	return browser, given["key"]
 }
 
 const opensPages = `{"elicitation":{"url":{}}}`
@@ -40,7 +40,7 @@ func TestLoginOfEachPerson(t *testing.T) {
 	ada, bo := new(host).http(t, address, adasToken), (&host{capabilities: opensPages}).http(t, address, bosToken)
 
 	equal(t, "the number of tools", len(ada.tools()), 0)
-	contains(t, mcp.ResultText(ada.call("notes__echo", whoami)), site+"/connect?", "sluice login notes --user ada`")
+	contains(t, mcp.ResultText(ada.call("notes__echo", whoami)), "/connect?", "sluice login notes --user ada`")
 	h.signIn(asAccount(t, "ada-at-notes"), "notes", "--user", "ada")
 	ada.hear("notifications/tools/list_changed")
 	contains(t, ada.ok("notes__echo", whoami), "ada-at-notes")
@@ -54,13 +54,15 @@ func TestLoginOfEachPerson(t *testing.T) {
 		contains(t, elicitation, "elicitationId", "notes")
 		page = text(elicitation, "url")
 	}
-	adas, bos := h.browserOf("ada", site), h.browserOf("bo", site)
+	adas, _ := h.browserOf("ada", site)
+	bos, key := h.browserOf("bo", site)
 	equal(t, "the status for a stranger", visit(t, http.DefaultClient, page, nil).status, http.StatusUnauthorized)
 	equal(t, "the status for an agent", visit(t, http.DefaultClient, page, nil, "Authorization", "Bearer "+bosToken).status, http.StatusUnauthorized)
 	equal(t, "the status for another person", visit(t, adas, page, nil).status, http.StatusForbidden)
 	contains(t, visit(t, bos, page, nil).body, "needs sign-in")
 	form := url.Values{"action": {"login"}, "source": {"notes"}}
-	equal(t, "the status for another site's form", visit(t, bos, page, form, "Sec-Fetch-Site", "same-site").status, http.StatusForbidden)
+	equal(t, "the status for another site's form", visit(t, bos, page, form).status, http.StatusUnauthorized)
+	form["key"] = key
 	back := visit(t, bos, visit(t, bos, page, form).next+"&account=bo-at-notes", nil).next
 	equal(t, "the status of the return in another browser", visit(t, adas, back, nil).status, http.StatusBadRequest)
 	equal(t, "the status of the return", visit(t, bos, back, nil).status, http.StatusSeeOther)
@@ -68,7 +70,7 @@ func TestLoginOfEachPerson(t *testing.T) {
 	contains(t, bo.ok("notes__echo", whoami), "bo-at-notes")
 	contains(t, ada.ok("notes__echo", whoami), "ada-at-notes")
 	lacks(t, h.read("got"), adasToken, bosToken)
-	visit(t, bos, page, url.Values{"action": {"logout"}, "source": {"notes"}})
+	visit(t, bos, page, url.Values{"action": {"logout"}, "key": key, "source": {"notes"}})
 	bo.refusal("tools/call", callParams("notes__echo", whoami))
 	ada.ok("notes__echo", whoami)
 }
@@ -93,11 +95,27 @@ func TestLoginWithEachPersonsKey(t *testing.T) {
 	}
 	equal(t, "the decision once declined", decision(bo.result("tools/call", answer("decline")), "status"), "denied")
 	call := bo.begin("tools/call", answer("accept"))
-	visit(t, h.browserOf("bo", site), text(asked, "params", "url"), url.Values{"source": {"tool"}, "key:api": {"made-up-key-of-bo"}})
+	bos, key := h.browserOf("bo", site)
+	visit(t, bos, text(asked, "params", "url"), url.Values{"key": key, "source": {"tool"}, "key:api": {"made-up-key-of-bo"}})
 	equal(t, "the key in bo's process", mcp.ResultText(call.result()), "made-up-key-of-bo")
 	equal(t, "the key in ada's process", ada.ok("tool__env", args), "made-up-key-of-ada")
 
 	h.run("logout", "tool", "--user", "ada")
 	sluicetest.Eventually(t, "the logout", func() bool { return mcp.Failed(ada.call("tool__env", args)) })
 	bo.ok("tool__env", args)
+}
+
+func TestLoginPageInABrowser(t *testing.T) {
+	t.Parallel()
+	h := newHome(t, "")
+	g := newGuarded(h)
+	h.configure("servers: {'<i>notes': {url: '" + g.url + "', auth: {per_user: true}}, search: {command: mock, env: {KEY: '${secret:@me/search}'}}}")
+	address, _ := h.serve()
+	tab := openConsoleTab(t, strings.TrimSpace(h.run("console", "--url", strings.TrimSuffix(address, "/mcp"), "--as", "ada", "--role", "viewer")))
+	tab.click(`a[href="/connect"]`, "Connections")
+	tab.await("h2", "<i>notes needs sign-in|search needs your key")
+	tab.click("[value=login]", "Sign in")
+	tab.await("h2", "<i>notes connected")
+	h.run("call", "<i>notes/echo", "--owner", "ada")
+	contains(t, h.fail("call", "<i>notes/echo"), "sluice login '<i>notes' --user local`")
 }

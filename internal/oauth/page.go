@@ -32,7 +32,8 @@ type Page struct {
 	Logins *Logins
 	// Sources returns those that use each person's own credentials.
 	Sources func() []*Source
-	// Visitor returns who sent a request, or "" for a stranger.
+	// Visitor returns who sent a request, or "" for a stranger. A POST must also show that
+	// the person meant it, by the session key that the page puts in its forms.
 	Visitor func(*http.Request) (person string, err error)
 	// Entrance returns the path at which a stranger signs in, or "".
 	Entrance func() string
@@ -41,7 +42,7 @@ type Page struct {
 // Mount adds the page's paths.
 func (p *Page) Mount(paths *http.ServeMux) {
 	paths.Handle("GET "+PagePath, p.asVisitor(p.show))
-	paths.Handle("POST "+PagePath, http.NewCrossOriginProtection().Handler(p.asVisitor(p.act)))
+	paths.Handle("POST "+PagePath, p.asVisitor(p.act))
 	paths.Handle("GET "+callbackPath, p.asVisitor(p.comeBack))
 }
 
@@ -70,7 +71,7 @@ func render(w http.ResponseWriter, status int, v view) {
 	v.Nonce = rand.Text()
 	h := w.Header()
 	h.Set("Content-Type", "text/html; charset=utf-8")
-	h.Set("Content-Security-Policy", "default-src 'none'; base-uri 'none'; frame-ancestors 'none'; style-src 'nonce-"+v.Nonce+"'")
+	h.Set("Content-Security-Policy", "default-src 'none'; base-uri 'none'; frame-ancestors 'none'; style-src 'nonce-"+v.Nonce+"'; script-src 'nonce-"+v.Nonce+"'")
 	h.Set("Referrer-Policy", "same-origin")
 	h.Set("Cache-Control", "no-store")
 	w.WriteHeader(status)
@@ -86,7 +87,7 @@ func (p *Page) asVisitor(serve func(w http.ResponseWriter, r *http.Request, pers
 			render(w, http.StatusUnauthorized, view{Title: "Sign in to Sluice first", LinkText: "Sign in",
 				Link: p.Entrance() + "?" + url.Values{"next": {PagePath + "?" + r.URL.RawQuery}}.Encode()})
 		case person == "":
-			render(w, http.StatusUnauthorized, view{Title: "Sign in to Sluice first", Notice: "Open a console link of your own in this browser, then load this page again."})
+			render(w, http.StatusUnauthorized, view{Title: "Sign in to Sluice first", Notice: "Open a link from `sluice console --url` in this browser, then load this page again."})
 		case meant != "" && meant != person:
 			render(w, http.StatusForbidden, view{Title: "This link is for someone else", Notice: "You are signed in as " + person + ". Nothing was connected."})
 		default:
