@@ -3,7 +3,9 @@ package front
 import (
 	"crypto/rand"
 	"errors"
+	"maps"
 	"net/http"
+	"slices"
 	"time"
 
 	"sluice/internal/mcp"
@@ -116,8 +118,22 @@ func (h *HTTP) sweep() {
 	}
 	h.mu.Unlock()
 	for s, id := range held {
-		if errors.Is(id.Valid(), ErrRevoked) {
+		if s.shared {
+			s.cancelRevoked()
+		} else if errors.Is(id.Valid(), ErrRevoked) {
 			h.end(s)
+		}
+	}
+}
+
+// cancelRevoked ends the requests whose own credential no longer holds. One caller may have several.
+func (s *session) cancelRevoked() {
+	s.mu.Lock()
+	open := slices.Collect(maps.Keys(s.open))
+	s.mu.Unlock()
+	for _, r := range open {
+		if valid := r.identity.Valid; valid != nil && errors.Is(valid(), ErrRevoked) {
+			r.cancel(ErrRevoked)
 		}
 	}
 }

@@ -20,6 +20,7 @@ type routes struct {
 	sources []string          // those that have resources
 	exact   map[string]string // URI or template → source, or "" if several claim it
 	prefix  map[string]string // the fixed start of a template → the same
+	partial bool              // some source is not up, and may have any URI
 }
 
 func claim(claims map[string]string, key, source string) {
@@ -39,7 +40,7 @@ func (r *routes) source(uri string) string {
 			found, longest = source, len(prefix)
 		}
 	}
-	if longest == 0 && len(r.sources) == 1 {
+	if longest == 0 && len(r.sources) == 1 && !r.partial {
 		return r.sources[0]
 	}
 	return found
@@ -70,7 +71,7 @@ func (g *Gate) browse(ctx context.Context, s *setup, p *Peer, need Need) ([]*Mou
 	r := &routes{exact: map[string]string{}, prefix: map[string]string{}}
 	for i, c := range catalogs {
 		if c == nil {
-			catalogs[i] = &Catalog{}
+			catalogs[i], r.partial = &Catalog{}, r.partial || errors.Is(errs[i], ErrNotUp)
 			continue
 		}
 		name := mounts[i].Name

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"time"
 
 	"sluice/internal/mcp"
 	"sluice/internal/pin"
@@ -71,7 +72,36 @@ func (g *Gate) view(ctx context.Context, s *setup, m *Mount, p *Peer, need Need)
 	}
 	if v := catalog.view.Load(); v != nil && v.epoch == g.store.Epoch() && v.setup == s {
 		return v, nil
+	} else if v == nil && p.Merged && need.Lists() && catalog.Relist != nil {
+		return g.firstView(s, m, p, catalog)
 	}
+	return g.newView(s, m, catalog, need)
+}
+
+// checkWait is how long a merged list waits for a first check, which may start the server again.
+const checkWait = 2 * time.Second
+
+// firstView is newView, but lists the source from its pins if that is slow.
+func (g *Gate) firstView(s *setup, m *Mount, p *Peer, catalog *Catalog) (*view, error) {
+	checked := make(chan struct{})
+	go func() {
+		defer close(checked)
+		if _, err := g.newView(s, m, catalog, ToList); err == nil {
+			g.changed()
+		}
+	}()
+	select {
+	case <-checked:
+	case <-time.After(checkWait):
+		var err error
+		if catalog, err = g.catalogFromPins(m, p.Client.Profile); err != nil {
+			return nil, err
+		}
+	}
+	return g.newView(s, m, catalog, ToList)
+}
+
+func (g *Gate) newView(s *setup, m *Mount, catalog *Catalog, need Need) (*view, error) {
 	catalog.viewing.Lock()
 	defer catalog.viewing.Unlock()
 	last, epoch := catalog.view.Load(), g.store.Epoch()

@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -46,12 +47,13 @@ func (e *Error) With(v rawjson.Value, path ...string) *Error {
 
 func (e *Error) Error() string { return rawjson.Text(rawjson.Get(e.Raw, "message")) }
 
-// Code returns the JSON-RPC code of err, or 0 if it has none.
+// Code returns the JSON-RPC code of err. It is 0 only if err is not an *Error:
+// a peer's error with no code, or the code 0, is still its answer.
 func Code(err error) int64 {
 	e, ok := errors.AsType[*Error](err)
 	if !ok {
 		return 0
 	}
 	code, _ := rawjson.Int(rawjson.Get(e.Raw, "code"))
-	return code
+	return cmp.Or(code, InternalError)
 }

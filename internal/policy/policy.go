@@ -207,7 +207,7 @@ func kindOf(method string) methodKind {
 		return toolCall
 	case method == "sampling/createMessage":
 		return sampling
-	case strings.HasPrefix(method, "tasks/"):
+	case slices.Contains([]string{"tasks/get", "tasks/result", "tasks/list", "tasks/update", "tasks/cancel"}, method):
 		return task
 	case slices.Contains(methods, method):
 		return read

@@ -41,7 +41,7 @@ func (s *Source) Call(ctx context.Context, a *gate.Admitted) (rawjson.Value, err
 		_, lost := errors.AsType[*gate.Lost](err)
 		switch {
 		case err == nil || lost:
-		case mcp.Code(err) == mcp.HeaderMismatch && !resent:
+		case mcp.Code(err) == mcp.HeaderMismatch && c.modern && !resent: // a legacy server may mean anything by this code
 			c.in.invalidate()
 			continue
 		case mcp.Code(err) == 0 && c.gone() && !resent:

@@ -58,6 +58,7 @@ type listing struct {
 	catalog  *gate.Catalog
 	err      error
 	asked    time.Time     // when the request behind catalog or err was sent
+	took     time.Duration // and how long its answer took
 	changed  time.Time     // when the server last announced a change
 	fetching chan struct{} // nil unless a request is out
 }
@@ -146,6 +147,7 @@ func (c *conn) believedSince(l *listing, need gate.Need) time.Time {
 	if c.launch.url != nil && !web.Loopback(c.launch.url.Hostname()) {
 		age = remoteAge
 	}
+	age += l.took // or a slow list would be too old on arrival
 	switch {
 	case need == gate.ToPeek:
 		return time.Time{}
@@ -184,7 +186,7 @@ func (l *listing) fetch(key listKey, client *mcp.Client) {
 	}
 	s.mu.Lock()
 	changed := err == nil && catalog != l.catalog
-	if l.asked, l.err = asked, err; err == nil {
+	if l.asked, l.took, l.err = asked, time.Since(asked), err; err == nil {
 		l.catalog = catalog
 	}
 	l.conn.in.awaitSignIn(err)
@@ -221,7 +223,10 @@ func (c *conn) fetchCatalog(key listKey, client *mcp.Client) (*gate.Catalog, err
 		if need, ok := errors.AsType[*gate.SignIn](err); ok {
 			return nil, need
 		}
-		if absent := mcp.Code(err) == mcp.MethodNotFound || !declared && mcp.Code(err) != 0; err != nil && !absent {
+		absent := mcp.Code(err) == mcp.MethodNotFound || !declared && mcp.Code(err) != 0
+		if !absent && i > 0 && mcp.Code(err) != 0 { // broken prompts hide no tools, and broken templates no resources
+			s.log.notef("%s failed: %v", m.method, err)
+		} else if err != nil && !absent {
 			return nil, fmt.Errorf("%s of %s failed: %s", m.method, s.Name, unlost(err).Error())
 		}
 		lists[i] = pages

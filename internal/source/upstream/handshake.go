@@ -62,6 +62,7 @@ func (s *Source) attempt(ctx context.Context, in *instance, l *launch, dial func
 
 // handshake tries each era in turn. After silence it tries the next without
 // giving up on the last, since a slow starter will answer the first in the end.
+// A process that is silent on initialize is only slow, and may exit on a probe.
 func (c *conn) handshake(ctx context.Context, eras []bool) error {
 	type answer struct {
 		modern bool
@@ -79,10 +80,10 @@ func (c *conn) handshake(ctx context.Context, eras []bool) error {
 				result, err := c.greet(greeting, modern)
 				answers <- answer{modern, reply{result, err}}
 			}(eras[0])
-			if eras, open = eras[1:], open+1; len(eras) > 0 && !overHTTP {
-				silence = time.After(probeWait)
-			} else if len(eras) > 0 {
+			if eras, open = eras[1:], open+1; len(eras) > 0 && overHTTP {
 				silence = time.After(briefly)
+			} else if len(eras) > 0 && !eras[0] {
+				silence = time.After(probeWait)
 			}
 		}
 		select {

@@ -134,7 +134,8 @@ func (h *httpLink) refusal(resp *response, m *mcp.Message, x *exchange) error {
 	ours := invalid == nil && reply.Error != nil && string(reply.ID) == string(m.ID)
 	inSession := h.session.Load() != "" && m.Method != "initialize"
 	// The protocol says 404 for a forgotten session. Servers written from the TypeScript examples say 400.
-	if inSession && (resp.StatusCode == http.StatusNotFound || resp.StatusCode == http.StatusBadRequest && strings.Contains(strings.ToLower(string(body)), "session")) {
+	blamesSession := resp.StatusCode == http.StatusBadRequest && strings.Contains(strings.ToLower(string(body)), "session")
+	if inSession && (resp.StatusCode == http.StatusNotFound || blamesSession && (x == nil || x.visit == nil || h.forgotten())) {
 		h.session.Store("")
 		h.conn.end(errSessionGone)
 		return errSessionGone
@@ -143,11 +144,20 @@ func (h *httpLink) refusal(resp *response, m *mcp.Message, x *exchange) error {
 		x.settle(reply.Outcome())
 		return nil
 	}
+	body = h.conn.source.Outlet.Redact(body) // before it is cut, or half a secret would stay
 	err := &statusError{resp.StatusCode, visible.Line(strings.TrimSpace(string(body[:min(len(body), 200)])))}
 	if resp.StatusCode >= 500 {
 		return &gate.Lost{Err: err}
 	}
 	return err
+}
+
+// forgotten tells a lost session from a call that ran, and failed with the word in its message.
+func (h *httpLink) forgotten() bool {
+	ctx, cancel := context.WithTimeout(h.conn.ctx, briefly)
+	defer cancel()
+	_, _ = h.conn.ask(ctx, nil, "ping", nil) // the same refusal of this ends the connection
+	return errors.Is(context.Cause(h.conn.ctx), errSessionGone)
 }
 
 // follow reads a request's event stream up to its reply, resuming it where a legacy server allows.

@@ -82,7 +82,7 @@ func (c *conn) answer(ctx context.Context, m mcp.Message, v *visit, ambiguous bo
 	}
 	p = c.in.audience(p, m.Method)
 	switch {
-	case v != nil && v.questions != nil && p.Client.Lacks(m.Method, m.Params) == nil:
+	case v != nil && v.questions != nil && v.call.Load().Peer().Client.Lacks(m.Method, m.Params) == nil:
 		q := &question{m.Method, m.Params, make(chan rawjson.Value, 1)}
 		select {
 		case v.questions <- q:

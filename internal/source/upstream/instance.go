@@ -80,7 +80,7 @@ func (s *Source) connect(ctx context.Context, p *gate.Peer, need gate.Need) (*in
 		switch {
 		case s.ctx.Err() != nil || in.removed:
 			return nil, nil, errStopped
-		case need.Lists() && asleep && in.starting == nil && in.failure == nil && s.Outlet.Known(),
+		case need.Lists() && need != gate.ToRoute && asleep && in.starting == nil && in.failure == nil && s.Outlet.Known(),
 			hurried && in.failure != nil && !in.up.IsZero(): // a host keeps its list through a crash
 			if in.failure != nil && need != gate.ToPeek {
 				in.start()

@@ -32,18 +32,23 @@ var (
 // NameOf returns the name of an unnamed server: that of its package or origin, without a version.
 func NameOf(server *config.Server) string {
 	name := origin(server.URL)
-	argv := server.Argv()
+	argv, dir := server.Argv(), ""
 	for i := 0; name == "" && i < len(argv); i++ {
 		word := strings.ReplaceAll(argv[i], `\`, "/")
 		program := strings.TrimRight(strings.TrimSuffix(strings.TrimSuffix(path.Base(word), ".exe"), ".cmd"), "0123456789.")
 		switch {
 		case slices.Contains(valueFlags, word):
-			i++
+			if i++; i < len(argv) && (word == "--directory" || word == "--project") {
+				dir = strings.ReplaceAll(argv[i], `\`, "/")
+			}
 		case word == "-c" && i+1 < len(argv):
 			argv, i = strings.Fields(argv[i+1]), -1
 		case word == "", word[0] == '-', slices.Contains(launchers, program), slices.Contains(launchers, word):
 		case strings.Contains(word, "=") && !strings.Contains(word, "=="): // VARIABLE=value
 		default:
+			if slices.Contains(commonNames, packageName(word)) {
+				word = path.Join(dir, word)
+			}
 			// A bridge to a remote server is named by where it leads.
 			if name = packageName(word); (name == "mcp-remote" || name == "mcp-proxy") && i+1 < len(argv) && origin(argv[i+1]) != "" {
 				name = origin(argv[i+1])
