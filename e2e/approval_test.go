@@ -178,7 +178,7 @@ func TestHostsForm(t *testing.T) {
 		}}
 		c.stdio(h, "mcp", "m").ok("write", `{"want":"yes"}`)
 		contains(t, c.call("write", `{"want":"unticked"}`), `"denied"`, "wrong file")
-		contains(t, c.call("write", `{"want":"cancel"}`), `"denied"`)
+		contains(t, c.call("write", `{"want":"cancel"}`), `"approval_required"`)
 		contains(t, c.call("write", `{}`), `"denied"`)
 		h.wantCallsSeen(1)
 		contains(t, h.run("ledger", "list", "--kind", "approval"), "host:local")

@@ -1,7 +1,6 @@
 package approval
 
 import (
-	"cmp"
 	"errors"
 	"strings"
 	"time"
@@ -43,8 +42,9 @@ func (r *Request) Form() rawjson.Value {
 }
 
 // Answer records the result of Form's elicitation as the host's word. Anything
-// but an accepted form with its box ticked is a no. If someone else has
-// answered first, their answer stands.
+// but an accepted form with its box ticked is a no. A cancelled form leaves the
+// request open to other ways, because hosts that run unattended cancel every
+// form. If someone else has answered first, their answer stands.
 func (d *Desk) Answer(id string, result rawjson.Value) error {
 	r, err := d.Get(id)
 	if err != nil || r.State != Pending {
@@ -61,7 +61,7 @@ func (d *Desk) Answer(id string, result rawjson.Value) error {
 		dec.Approve = rawjson.IsTrue(rawjson.Get(content, "approve"))
 	case "decline":
 	default:
-		dec.Reason = cmp.Or(dec.Reason, "the host's form was closed unanswered (if this host cannot show forms, a person can set approvals.form to none)")
+		return nil
 	}
 	switch rawjson.Text(rawjson.Get(content, "scope")) {
 	case formHour:

@@ -22,7 +22,7 @@ func TestOnlyATickedFormIsAYes(t *testing.T) {
 		`{"action":"accept","content":{"approve":"true"}}`:                           Denied,
 		`{"action":"accept"}`:                             Denied,
 		`{"action":"decline","content":{"approve":true}}`: Denied,
-		`{"action":"cancel","content":{"approve":true}}`:  Denied,
+		`{"action":"cancel","content":{"approve":true}}`:  Pending,
 		`null`: Denied,
 	} {
 		r := b.hold(ask(`{"n":` + result + `}`))

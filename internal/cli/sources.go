@@ -215,7 +215,12 @@ func (s *sources) start(cfg *config.Config, name string) (*running, error) {
 		o := a.upstreamOptions(s.gate, cfg, name, server)
 		r.Source, err = command.New(command.Options{Name: name, Server: server, Home: o.Home, Hide: o.Hide, Outlet: o.Outlet})
 	default:
-		r.Source = a.upstream(s.gate, cfg, name, server)
+		heir := a.upstream(s.gate, cfg, name, server)
+		if r.Source = heir; s.running[name] != nil {
+			if old, ok := s.running[name].Source.(*upstream.Source); ok {
+				heir.Inherit(old)
+			}
+		}
 	}
 	return r, err
 }

@@ -51,13 +51,13 @@ func Decode[T any](file string, data []byte, into *T) error {
 	var root yaml.Node
 	documents := yaml.NewDecoder(bytes.NewReader(data))
 	if err := documents.Decode(&root); err != nil && !errors.Is(err, io.EOF) {
-		return syntaxError(file, err)
+		return syntaxError(file, data, err)
 	}
 	var second yaml.Node
 	if err := documents.Decode(&second); err == nil && second.Content[0].ShortTag() != "!!null" {
 		return Pos{file, second.Line}.Errorf("a second document starts here; remove the --- line")
 	} else if err != nil && !errors.Is(err, io.EOF) {
-		return syntaxError(file, err)
+		return syntaxError(file, data, err)
 	}
 	top := &yaml.Node{Kind: yaml.MappingNode, Line: 1}
 	if len(root.Content) == 1 {
@@ -70,13 +70,17 @@ func Decode[T any](file string, data []byte, into *T) error {
 
 var yamlLine = pattern(`^yaml: line (\d+): `)
 
-func syntaxError(file string, err error) error {
+func syntaxError(file string, data []byte, err error) error {
 	message, line := strings.TrimPrefix(err.Error(), "yaml: "), 1
 	if m := yamlLine().FindStringSubmatch(err.Error()); m != nil {
 		line, _ = strconv.Atoi(m[1])
 		message = err.Error()[len(m[0]):]
 	}
 	switch {
+	case bytes.Contains(data, []byte("```")):
+		message += "; remove the ``` lines that came with the copy"
+	case bytes.Contains(data, []byte("\u00a0")):
+		message += "; the file has no-break spaces, as text copied from a page may: replace them with plain ones"
 	case strings.Contains(message, "cannot start any token"), strings.Contains(message, "tab character"):
 		message += "; indent with spaces, not tabs, and quote a value that starts with @, % or `"
 	case strings.Contains(message, "UTF-8"), strings.Contains(message, "control characters"):

@@ -3,7 +3,6 @@ package front
 import (
 	"context"
 	"slices"
-	"sync"
 
 	"sluice/internal/mcp"
 	"sluice/internal/rawjson"
@@ -13,6 +12,7 @@ import (
 const maxBatch = 100
 
 // serveBatch returns the encoded reply to a batch, or nil if it held no request.
+// They run one by one, so that a batch counts as one call in flight.
 func (s *session) serveBatch(ctx context.Context, batch []byte, id *Identity, out stream) []byte {
 	if err := rawjson.Check(batch); err != nil {
 		return mcp.Response(nil, nil, mcp.Errorf(mcp.ParseError, "the batch is not acceptable JSON: %v", err)).AppendTo(nil)
@@ -22,7 +22,6 @@ func (s *session) serveBatch(ctx context.Context, batch []byte, id *Identity, ou
 		return mcp.Response(nil, nil, mcp.Errorf(mcp.InvalidRequest, "a batch must hold 1 to %d messages", maxBatch)).AppendTo(nil)
 	}
 	replies := make([]rawjson.Value, len(elements))
-	var served sync.WaitGroup
 	for i, element := range elements {
 		m, err := mcp.Parse(element)
 		if err == nil && (m.Method == "initialize" || isModern(&m)) {
@@ -35,15 +34,11 @@ func (s *session) serveBatch(ctx context.Context, batch []byte, id *Identity, ou
 			s.take(&m)
 		default:
 			r := &request{Message: m, identity: id, out: out}
-			ctx := s.begin(ctx, r)
-			served.Go(func() {
-				if response := s.serve(ctx, r); response != nil {
-					replies[i] = response.AppendTo(nil)
-				}
-			})
+			if response := s.serve(s.begin(ctx, r), r); response != nil {
+				replies[i] = response.AppendTo(nil)
+			}
 		}
 	}
-	served.Wait()
 	if replies = slices.DeleteFunc(replies, func(v rawjson.Value) bool { return v == nil }); len(replies) == 0 {
 		return nil
 	}

@@ -41,19 +41,22 @@ func (a *Admitted) findPinned(ctx context.Context) (err error) {
 		return deny(RuleUnavailable, "%w", err)
 	}
 	a.catalog, a.need = v.catalog, ToCall
-	a.offer, err = g.pinned(v, c)
+	if a.offer, err = g.pinned(v, c); err == nil && a.offer.Hash == "" && v.unreviewed() {
+		return &Refusal{Status: ledger.Quarantined, Rule: RulePin, Message: fmt.Sprintf("Sluice lets nothing through to this server until a person has reviewed it with %s and accepted it with %s.",
+			g.command("pins", "diff", c.Source), g.command("pins", "accept", c.Source))}
+	}
 	return err
 }
 
 // pinned returns the offer that a call is for. A method that names none gets a stand-in.
 func (g *Gate) pinned(v *view, c *Call) (*Offer, error) {
 	kind, offers := pin.Tool, v.tools
-	switch m := v.mount; c.Method {
+	switch c.Method {
 	case toolsCall:
 	case "prompts/get":
 		kind, offers = pin.Prompt, v.prompts
 	default:
-		return &Offer{Tool: &policy.Tool{Source: m.Source, Name: c.Name, ReadOnly: isRead(c.Method), Labels: policy.Labels(m.Server, "", nil)}}, nil
+		return standIn(v.mount, c.Method, c.Name), nil
 	}
 	o := v.byName[offerKey{kind, c.Name}]
 	if o == nil || o.appOnly && !c.Peer.complete().Client.Has("extensions", mcp.ExtensionApps) {
@@ -69,6 +72,10 @@ func (g *Gate) pinned(v *view, c *Call) (*Offer, error) {
 		return o, g.quarantine(o)
 	}
 	return o, nil
+}
+
+func standIn(m *Mount, method, name string) *Offer {
+	return &Offer{Tool: &policy.Tool{Source: m.Source, Name: name, ReadOnly: isRead(method), Labels: policy.Labels(m.Server, "", nil)}}
 }
 
 func isRead(method string) bool {

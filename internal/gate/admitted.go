@@ -157,7 +157,11 @@ func (a *Admitted) Ask(ctx context.Context, method string, params rawjson.Value)
 
 // Gather is Ask for each of a modern server's inputRequests. It returns the inputResponses.
 func (a *Admitted) Gather(ctx context.Context, requests rawjson.Value) (answers rawjson.Value, err error) {
+	count := 0
 	for key, request := range rawjson.Members(requests) {
+		if count++; count > maxQuestions {
+			return nil, errTooManyQuestions
+		}
 		answer, err := a.Ask(ctx, rawjson.Text(rawjson.Get(request, "method")), rawjson.Get(request, "params"))
 		if err != nil {
 			return nil, err

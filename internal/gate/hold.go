@@ -56,7 +56,7 @@ func (a *Admitted) hold(ctx context.Context) (form rawjson.Value, err error) {
 		if err := g.ledger.Append(r); err != nil {
 			return nil, deny(RuleFailedCheck, "%w", err)
 		}
-		if a.call.NoWait {
+		if a.call.NoWait || a.answered {
 			return nil, g.stillHeld(request)
 		}
 		slog.Info("a call waits for approval", "tool", a.offer.String(), "approve", g.command("approvals", "approve", request.ID))
@@ -92,6 +92,8 @@ func (a *Admitted) wait(ctx context.Context, id string, form rawjson.Value) (*ap
 			if answer, err := a.call.Host.Request(waiting, "elicitation/create", form); err == nil {
 				if err := a.gate.desk.Answer(id, answer); err != nil {
 					slog.Warn("the host's answer was not taken", "error", err)
+				} else if rawjson.Text(rawjson.Get(answer, "action")) == "cancel" {
+					stop()
 				}
 			}
 		}()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -87,7 +88,8 @@ func (g *Gate) notify(source string, p *Peer, host Listening, method string, par
 			return
 		}
 	default:
-		if g.judge(source, p, method, params) != nil {
+		// Refusals are not recorded, or a chatty server could fill the ledger.
+		if !g.mayPass(source, p, method, params) || g.judge(source, p, method, params) != nil {
 			return
 		}
 	}
@@ -116,6 +118,15 @@ func (g *Gate) admitTaskNews(source string, p *Peer, params rawjson.Value) bool 
 	return err == nil && g.judge(source, p, "tasks/get", params) == nil
 }
 
+func (g *Gate) mayPass(source string, p *Peer, method string, params rawjson.Value) bool {
+	s, a := g.setup.Load(), g.newAdmitted(&Call{Peer: p, Method: method, Params: params})
+	if s.byName[source] == nil {
+		return false
+	}
+	a.action.Tool, a.action.Time = standIn(s.byName[source], method, method).Tool, time.Now()
+	return s.policy.Decide(&a.action).Effect != policy.Deny
+}
+
 // judge decides and records something that a server sends to a host. Nobody is
 // there to wait, so what a rule would hold is refused.
 func (g *Gate) judge(source string, p *Peer, method string, params rawjson.Value) error {
@@ -125,8 +136,7 @@ func (g *Gate) judge(source string, p *Peer, method string, params rawjson.Value
 		if a.mount = a.setup.byName[source]; a.mount == nil {
 			return deny(RuleUnavailable, "the source has been removed")
 		}
-		a.offer, _ = g.pinned(&view{mount: a.mount}, &Call{Name: method}) // a stand-in, which cannot fail
-		a.offer.ReadOnly = isRead(method)
+		a.offer = standIn(a.mount, method, method)
 		a.action.Tool, a.action.Time = a.offer.Tool, time.Now()
 		err := a.decide()
 		if err == nil && a.verdict.Effect == policy.Ask {
@@ -181,10 +191,18 @@ func (g *Gate) admitRequest(source string, p *Peer, method string, params rawjso
 	return g.redactResult(params), nil
 }
 
+// maxQuestions bounds the inputRequests of one result.
+const maxQuestions = 64
+
+var errTooManyQuestions = fmt.Errorf("the server asked more than %d questions at once", maxQuestions)
+
 // admitRequests is admitRequest for a map of inputRequests.
 func (g *Gate) admitRequests(source string, p *Peer, requests rawjson.Value) (rawjson.Value, error) {
-	admitted := requests
+	admitted, count := requests, 0
 	for key, request := range rawjson.Members(requests) {
+		if count++; count > maxQuestions {
+			return nil, errTooManyQuestions
+		}
 		params, err := g.admitRequest(source, p, rawjson.Text(rawjson.Get(request, "method")), rawjson.Get(request, "params"))
 		if err != nil {
 			return nil, err

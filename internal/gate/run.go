@@ -42,6 +42,9 @@ func (a *Admitted) run(ctx context.Context) (rawjson.Value, error) {
 		if result.Kind() != '{' {
 			return nil, &Lost{errors.New("its result is not an object")}
 		}
+		if !a.mount.Builtin { // only the gate says what the gate decided
+			result = rawjson.Set(result, nil, "_meta", DecisionKey)
+		}
 		if mcp.ResultType(result) != "input_required" {
 			return result, a.checkApp(result)
 		}

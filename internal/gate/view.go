@@ -253,6 +253,16 @@ func (g *Gate) newOffer(m *Mount, item pin.Item, status pin.Status, traits Trait
 	return o
 }
 
+// unreviewed reports whether all that the source offers has yet to be seen by a person, as in strict mode.
+func (v *view) unreviewed() bool {
+	for _, o := range v.byName {
+		if o.State == pin.Pinned || o.State == pin.Drifted {
+			return false
+		}
+	}
+	return len(v.byName) > 0
+}
+
 // Shown returns the definition as a host on the source's own endpoint gets it.
 func (o *Offer) Shown() rawjson.Value { return o.shown[0][1]() }
 

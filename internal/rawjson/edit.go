@@ -12,10 +12,11 @@ func Set(obj, v Value, path ...string) Value {
 	name := path[0]
 	m, found := find(obj, name)
 	if len(path) > 1 {
-		if !found && v == nil {
+		inner := obj[m.value:m.end]
+		if v == nil && Get(inner, path[1:]...) == nil {
 			return obj
 		}
-		v = Set(obj[m.value:m.end], v, path[1:]...)
+		v = Set(inner, v, path[1:]...)
 	}
 	switch {
 	case v == nil:

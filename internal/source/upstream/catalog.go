@@ -251,7 +251,9 @@ func (c *conn) pages(ctx context.Context, client *mcp.Client, m listMethod) ([]r
 	var params rawjson.Value
 	for size := 0; len(pages) < maxPages && size <= int(c.source.Limit); {
 		page, err := c.ask(ctx, client, m.method, params)
-		if err != nil {
+		if mcp.Code(err) != 0 && string(rawjson.Get(params, "cursor")) == `""` {
+			return pages, nil
+		} else if err != nil {
 			return nil, err
 		}
 		if list := rawjson.Get(page, m.member); list.Kind() != '[' && string(list) != "null" {

@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,6 +22,8 @@ const (
 	maxBackoff   = 30 * time.Second
 	// steady is how long a server must stay up for its earlier failures to be forgotten.
 	steady = 10 * time.Second
+	// abandoned is how long a server runs on for an HTTP caller that has no session or stream open, and may never return.
+	abandoned = time.Hour
 )
 
 // instance is one process or session of a server, through all its restarts.
@@ -163,16 +166,13 @@ func (in *instance) start() {
 func (in *instance) supervise(c *conn) {
 	s := in.source
 	s.Outlet.Changed()
-	var idle <-chan time.Time
-	for limit := s.Server.IdleStop.D(); c.ctx.Err() == nil; {
-		if limit > 0 {
-			idle = time.After(max(limit/4, 10*time.Millisecond))
-		}
+	limit := cmp.Or(s.Server.IdleStop.D(), abandoned)
+	for tick := time.Tick(max(limit/4, 10*time.Millisecond)); c.ctx.Err() == nil; {
 		select {
 		case <-c.ctx.Done():
-		case <-idle:
+		case <-tick:
 			s.mu.Lock()
-			if in.conn == c && c.idleFor() > limit {
+			if in.conn == c && c.idleFor() > limit && (s.Server.IdleStop > 0 || len(in.hosts) == 0 && in.caller.Front == "http") {
 				s.log.notef("stopping: idle for %s", limit)
 				in.retire()
 			}

@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -110,6 +111,23 @@ func (s *Source) Drain() error {
 	s.mu.Unlock()
 	s.conns.Wait()
 	return s.Close()
+}
+
+// Inherit takes over the subscriptions of the Source that this one replaces.
+func (s *Source) Inherit(old *Source) {
+	old.mu.Lock()
+	defer old.mu.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, in := range slices.Concat(slices.Collect(maps.Values(old.instances))...) {
+		for host, l := range in.hosts {
+			if len(l.watching) > 0 {
+				heir := s.instance(l.peer)
+				heir.hosts[host] = &listener{l.peer, slices.Clone(l.watching)}
+				heir.start()
+			}
+		}
+	}
 }
 
 // Probe lists the server afresh as a client of a profile, in a process or session of its own.
