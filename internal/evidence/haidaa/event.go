@@ -168,7 +168,7 @@ func (a Author) NewBody(namespace string, parents []string, payload rawjson.Valu
 	})
 	body = rawjson.Set(rawjson.Set(body, rawjson.Number(1), "version"), rawjson.From(distinct(parents)), "parents")
 	body = rawjson.Canonical(rawjson.Set(body, payload, "payload"))
-	return body, schemaError(bodyShape().check(body), checkLimits(body))
+	return body, schemaError(bodyShape().check(body), checkLimits(body), Strict(body))
 }
 
 // EventID returns the id of the event with this body.

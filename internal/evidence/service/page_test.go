@@ -43,7 +43,7 @@ func TestPageInChromium(t *testing.T) {
 	do(chromedp.SendKeys("input", "warm cache\r"))
 	shows("1 record")
 	do(chromedp.Click("article > a"))
-	shows(markup + " contradicts This record")
+	shows(markup + " (retracted) contradicts this record")
 	s.want(eval(`document.title + document.querySelectorAll('img, a:not([href^="#"])').length`), "Evidence0")
 	do(chromedp.Navigate(s.url + "/mcp#in=projects"))
 	shows("midnight")

@@ -66,8 +66,8 @@ async function recordView(place, signal) {
   const context = await read('haidaa_get_context', { event_id: id, ...paging(place) }, signal);
   const { data: record } = await read('haidaa_get_event', { event_id: id, snapshot: context.snapshot, full_text: true, include_inline_text: true }, signal);
   const { dependencies, dependents, relations = [], retractions = [], neighbours = [], reviews = [], notice } = context.data;
-  const titles = new Map([...dependencies, ...neighbours].map((r) => [r.event_id, r.contributed.title]));
-  const end = (other) => other === id ? 'This record' : link(other, titles.get(other) ?? other);
+  const titles = new Map([...dependencies, ...neighbours].map((r) => [r.event_id, r.contributed.title + (r.trust.retracted ? ' (retracted)' : '')]));
+  const end = (other) => other === id ? 'this record' : link(other, titles.get(other) ?? other);
   const sentence = (r) => r.subject && faint(end(r.subject), ` ${r.relation_type.toLowerCase().replace('_', ' ')} `, end(r.object));
   const content = record.contributed.attributes ?? record.contributed;
   const title = content.title ?? context.data.record.contributed.title;
