@@ -47,11 +47,12 @@ func fillNotebook(args []string) error {
 		defer close(batches)
 		author := haidaa.Author{Key: ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))}
 		zipf := rand.NewZipf(rand.New(rand.NewPCG(1, 2)), 1.1, 1, 20_000)
-		prose := func(words int) (text string) {
+		prose := func(words int) string {
+			var text strings.Builder
 			for range words {
-				text += notebookWord(zipf.Uint64()) + " "
+				text.WriteString(notebookWord(zipf.Uint64()) + " ")
 			}
-			return text
+			return text.String()
 		}
 		var batch []*haidaa.Record
 		for i := 1; i <= notebookRecords; i++ {

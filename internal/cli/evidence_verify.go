@@ -47,14 +47,15 @@ func evidenceVerifyCommand(a *app) *cobra.Command {
 		out, count := bufio.NewWriter(a.out), 0
 		var last *haidaa.Verification
 		err = eachReceipt(in, *many, func(raw []byte) {
+			sound := last == nil || last.Overall != haidaa.Fail
 			count, last = count+1, chain.Next(raw)
 			if *asJSON {
 				fmt.Fprintf(out, "%s\n", rawjson.From(last))
 			} else if last.Overall == haidaa.Fail {
 				fmt.Fprintf(out, "receipt %d: fail: %s\n", count, strings.Join(last.Failures, ", "))
 			}
-			if last.Fault != nil && count == 1 {
-				fmt.Fprintln(a.err, "sluice:", visible.Line(last.Fault.Error()))
+			if last.Fault != nil && sound { // only the first failure's cause
+				fmt.Fprintf(a.err, "sluice: receipt %d: %s\n", count, visible.Line(last.Fault.Error()))
 			}
 		})
 		switch {

@@ -29,9 +29,14 @@ const (
 
 // The values of a project's three settings. Each is closed until its owner opens it.
 const (
-	Unlisted, Listed           = "unlisted", "listed"
-	MembersOnly, PublicContent = "members_only", "public_untrusted"
-	InviteOnly, OpenMembership = "invite_only", "open"
+	Unlisted = "unlisted"
+	Listed   = "listed"
+
+	MembersOnly   = "members_only"
+	PublicContent = "public_untrusted"
+
+	InviteOnly     = "invite_only"
+	OpenMembership = "open"
 )
 
 // ContributionTypes returns the types of project record.

@@ -129,7 +129,7 @@ func wellFormed(raw []byte) (claimed []byte, code string, err error) {
 		return nil, "invalid_json", err
 	}
 	if err := receiptShape().check(bytes.TrimSpace(raw)); err != nil {
-		return nil, "receipt_schema", fmt.Errorf("the receipt %w", err)
+		return nil, "receipt_schema", err
 	}
 	_, signatureOK := decode(at(raw, "signature"))
 	_, keyOK := publicKey(at(raw, "body", "server_key_id"))

@@ -159,8 +159,8 @@ func best(counts []uint8, scores []float32, count uint8, n int) (docs []uint32, 
 		docs = docs[:min(n, len(docs))]
 	}
 	bar := float32(-1)
-	for doc := len(counts) - 1; doc >= 0; doc-- {
-		if counts[doc] != count {
+	for doc, has := range slices.Backward(counts) {
+		if has != count {
 			continue
 		}
 		if total++; n > 0 && scores[doc] > bar {

@@ -139,13 +139,13 @@ func (g *graph) public(r *haidaa.Record, err error) (*haidaa.Record, error) {
 
 // View implements reader.Library. It holds no lock: if a release comes between f's reads, f runs again.
 func (n *Notebook) View(_ context.Context, _ int, f func(reader.Graph) error) error {
-	before, err := snapshot(n.store)
+	newest, err := snapshot(n.store)
 	for try := 0; err == nil && try < 3; try++ {
-		failure, after := f(&graph{index.Table{From: n.store}, before}), ""
-		if after, err = snapshot(n.store); after == before {
+		viewed := newest
+		failure := f(&graph{index.Table{From: n.store}, viewed})
+		if newest, err = snapshot(n.store); newest == viewed {
 			return cmp.Or(err, failure)
 		}
-		before = after
 	}
 	return cmp.Or(err, haidaa.ErrRestart)
 }

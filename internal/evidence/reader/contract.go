@@ -105,8 +105,12 @@ func Object(required []string, properties ...string) string {
 const (
 	AfterProperty = `"after":{"type":"integer","minimum":0,"maximum":1000000000,"description":"next_after from the previous page"}`
 	LimitProperty = `"limit":{"type":"integer","minimum":1,"maximum":50,"default":20}`
-	// DefaultLimit and MaxLimit are the sizes of a page.
-	DefaultLimit, MaxLimit = 20, 50
+)
+
+// The sizes of a page.
+const (
+	DefaultLimit = 20
+	MaxLimit     = 50
 )
 
 // Contracts returns the four reads.

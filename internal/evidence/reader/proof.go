@@ -97,11 +97,12 @@ func reportProof(r *haidaa.Record) *ProofReport {
 func CitedCalls(ctx context.Context, l Library, id, key string) (calls []*ProvenCall, err error) {
 	for ids, i := []string{id}, 0; i < len(ids); i++ {
 		r, _, err := l.Get(ctx, ids[i])
-		if err != nil {
+		switch {
+		case err != nil:
 			return nil, err
-		} else if r.Envelope == nil {
+		case r.Envelope == nil:
 			return nil, fmt.Errorf("the service gave %s without its signed bytes", r.ID)
-		} else if i == 0 {
+		case i == 0:
 			ids = append(ids, r.Dependencies()...)
 		}
 		if isProof(r) {

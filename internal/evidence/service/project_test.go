@@ -3,6 +3,7 @@ package service
 import (
 	"bytes"
 	"fmt"
+	"net/http"
 	"net/http/httptest"
 	"net/url"
 	"testing"
@@ -119,10 +120,10 @@ func TestProjectCommands(t *testing.T) {
 
 	// These requests go straight to the handler, as if from another machine.
 	w := httptest.NewRecorder()
-	s.handler.ServeHTTP(w, httptest.NewRequest("POST", s.url+"/v0/projects/commands",
+	s.handler.ServeHTTP(w, httptest.NewRequest(http.MethodPost, s.url+"/v0/projects/commands",
 		bytes.NewReader(ana.Command(s.url, haidaa.NewUUID(), haidaa.ZeroHash, startAction("curated", haidaa.InviteOnly)))))
 	s.want(at(w.Body.Bytes(), "error"), "unauthorized")
-	w, moved := httptest.NewRecorder(), httptest.NewRequest("GET", s.url+"/v0/projects/"+id+"/records?after=1", nil)
+	w, moved := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, s.url+"/v0/projects/"+id+"/records?after=1", nil)
 	bob.SignRead(moved, s.url)
 	moved.URL.RawQuery = "after=0"
 	s.handler.ServeHTTP(w, moved)

@@ -36,13 +36,13 @@ type callChoice struct {
 func draftInput() string {
 	id := reader.Pattern(haidaa.HashPattern, "An event_id.")
 	ids := `{"type":"array","maxItems":32,"items":` + id + `}`
-	fields := "Each is text of 1 to 8192 bytes, and all of its kind's are required."
+	fields := []string{"Each is text of 1 to 8192 bytes, and all of its kind's are required."}
 	for _, node := range []string{haidaa.Claim, haidaa.Observation, haidaa.Method, haidaa.Artifact} {
-		fields += fmt.Sprintf(" %s: %s.", strings.ToLower(strings.TrimPrefix(node, haidaa.NodePrefix)), strings.Join(haidaa.Attributes(node), ", "))
+		fields = append(fields, strings.ToLower(strings.TrimPrefix(node, haidaa.NodePrefix))+": "+strings.Join(haidaa.Attributes(node), ", ")+".")
 	}
-	fields += " An artifact's content_hash and byte_length default to those of inline_text."
+	fields = append(fields, "An artifact's content_hash and byte_length default to those of inline_text.")
 	return reader.Object([]string{"kind"}, `"kind":`+reader.Enum("claim", "observation", "method", "artifact", "relation"),
-		`"attributes":{"type":"object","description":`+string(rawjson.Quote(fields))+`}`, `"parents":`+ids,
+		`"attributes":{"type":"object","description":`+string(rawjson.Quote(strings.Join(fields, " ")))+`}`, `"parents":`+ids,
 		`"relation_type":`+reader.Enum(haidaa.Relations...), `"subject":`+id, `"object":`+id, `"evidence":`+ids,
 		`"context":{"type":"string","description":"Why the relation holds."}`,
 		`"ledger_call":`+reader.Object(nil, `"tool":{"type":"string","description":"SOURCE/TOOL: your latest finished call of it."}`,

@@ -178,12 +178,10 @@ func (c *contributor) send(ctx context.Context, call *gate.Admitted) (rawjson.Va
 // seal returns the approved draft as it is in the outbox, and signs and puts it there if it is not.
 func (c *contributor) seal(caller string, d *draft) (*letter, error) {
 	l, err := c.outbox.get(d.ID)
-	if err != nil {
-		return nil, err
-	} else if l != nil && (haidaa.EventID(rawjson.Get(l.Envelope, "body")) != d.EventID || l.Destination != d.Destination) {
+	if l != nil && (haidaa.EventID(rawjson.Get(l.Envelope, "body")) != d.EventID || l.Destination != d.Destination) {
 		return nil, fmt.Errorf("the outbox's entry %s is not what was approved, so nothing was sent", d.ID)
-	} else if l != nil {
-		return l, nil
+	} else if l != nil || err != nil {
+		return l, err
 	}
 	author, err := c.Author(caller)
 	if err != nil {
