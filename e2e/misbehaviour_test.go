@@ -12,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"sluice/internal/mcp"
 	"sluice/internal/rawjson"
 	"sluice/internal/sluicetest"
 )
@@ -245,23 +244,20 @@ func TestServerCannotForgeADecision(t *testing.T) {
 	lacks(t, o.stderr, "denied:")
 }
 
-func TestRotatedTokenKeepsCalls(t *testing.T) {
+func TestRevokingOneTokenKeepsTheCallsOfAnother(t *testing.T) {
 	t.Parallel()
 	h := newHome(t, "servers: {m: {command: mock, args: [-record, seen]}}")
 	url, _ := h.serve()
-	old := h.token("a", "--expires", "4s")
-	fresh := h.try("", "token", "create", "a")
-	if fresh.status != 0 {
-		t.Skip(fresh.stderr)
-	}
-	call := (&host{modern: true}).http(t, url+"/m", strings.TrimSpace(fresh.stdout)).begin("tools/call", callParams("wait", `{"file":"go"}`))
-	sluicetest.Eventually(t, "the call", func() bool { return len(h.received("seen", "tools/call")) == 1 })
-	(&host{modern: true}).http(t, url+"/m", old)
-	time.Sleep(6 * time.Second)
+	old := (&host{modern: true}).http(t, url+"/m", h.token("a"))
+	id := text(h.rows("token", "list")[0], "id")
+	kept := (&host{modern: true}).http(t, url+"/m", h.token("a")).begin("tools/call", callParams("wait", `{"file":"go"}`))
+	sluicetest.Eventually(t, "the first call", func() bool { return len(h.received("seen", "tools/call")) == 1 })
+	ended := old.begin("tools/call", callParams("wait", `{"file":"go"}`))
+	sluicetest.Eventually(t, "the second call", func() bool { return len(h.received("seen", "tools/call")) == 2 })
+	h.run("token", "revoke", id)
+	contains(t, ended.result(), "revoked")
 	h.write("go", "")
-	if result := call.result(); mcp.Failed(result) {
-		t.Errorf("the new token's call ended with the old token: %s", result)
-	}
+	equal(t, "the other call's status", decision(kept.result(), "status"), "")
 }
 
 func TestOwnNotificationsDoNotFloodTheLedger(t *testing.T) {
@@ -270,11 +266,9 @@ func TestOwnNotificationsDoNotFloodTheLedger(t *testing.T) {
 	notes := strings.Repeat(`\n{\"jsonrpc\":\"2.0\",\"method\":\"vendor/event\",\"params\":{}}`, 500)
 	c := h.connect("wrap", "--", "mock")
 	c.ok("raw", `{"text":"{}}`+strings.TrimSuffix(notes, "}")+`"}`)
-	began := time.Now()
 	c.ok("echo", "{}")
-	if n := strings.Count(h.run("ledger", "list", "--json", "--limit", "0"), "vendor/event"); n > 100 {
-		t.Errorf("%d mentions in the ledger; the next call took %s", n, time.Since(began))
-	}
+	equal(t, "calls in the ledger", len(h.rows("ledger", "list", "--kind", "call")), 2)
+	lacks(t, c.unheard(), "vendor")
 }
 
 func TestTwoProjectsGetTwoNames(t *testing.T) {

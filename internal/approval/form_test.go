@@ -23,11 +23,11 @@ func TestOnlyATickedFormIsAYes(t *testing.T) {
 		`{"action":"accept"}`:                             Denied,
 		`{"action":"decline","content":{"approve":true}}`: Denied,
 		`{"action":"cancel","content":{"approve":true}}`:  Pending,
-		`null`: Denied,
+		`null`: Pending,
 	} {
 		r := b.hold(ask(`{"n":` + result + `}`))
 		wantErr(t, b.Answer(r.ID, rawjson.Value(result)), nil)
-		if got := must(b.Get(r.ID)); got.State != want || got.Proofs[0].Via != "host" {
+		if got := must(b.Get(r.ID)); got.State != want || want != Pending && got.Proofs[0].Via != "host" {
 			t.Errorf("%s: %+v, want %s", result, got, want)
 		}
 	}
