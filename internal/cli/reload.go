@@ -2,9 +2,12 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"os"
 	"time"
+
+	"sluice/internal/config"
 )
 
 // reloadInterval is short enough for an edit to be seen twice within 250 ms.
@@ -14,10 +17,13 @@ const reloadInterval = 100 * time.Millisecond
 func (s *sources) watch(ctx context.Context) {
 	path := s.app.home.Config()
 	var seen, tried os.FileInfo
-	for tick := time.Tick(reloadInterval); ; {
+	for tick, second := time.Tick(reloadInterval), time.Tick(time.Second); ; {
 		select {
 		case <-ctx.Done():
 			return
+		case <-second:
+			s.followManaged()
+			continue
 		case <-tick:
 		}
 		now, err := os.Stat(path)
@@ -41,6 +47,25 @@ func (s *sources) watch(ctx context.Context) {
 		if slog.Info("reloaded sluice.yaml"); cfg.Store != s.app.config.Store {
 			slog.Warn("a change of store takes effect only after a restart")
 		}
+	}
+}
+
+// followManaged applies the administrator's files, whatever state sluice.yaml is
+// in. While they cannot be applied, nothing is kept from before: all is denied.
+func (s *sources) followManaged() {
+	current := s.gate.Config()
+	managed, err := config.LoadManaged()
+	if err == nil && managed.Digest == current.Managed.Digest {
+		return
+	}
+	if err == nil {
+		if err = s.apply(current.Under(managed)); err == nil {
+			slog.Info("reloaded the managed files in " + config.ManagedDir)
+			return
+		}
+	}
+	if closed := config.Closed(err); closed.Digest != current.Managed.Digest {
+		slog.Error("every call is denied until the managed files can be applied", "error", errors.Join(err, s.apply(current.Under(closed))))
 	}
 }
 

@@ -3,8 +3,10 @@ package cli
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/http"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -36,7 +38,7 @@ func serveCommand(a *app) *cobra.Command {
 		Use:   "serve",
 		Short: "Serve hosts over HTTP",
 		Long: "Serve all sources at /mcp and each at /mcp/SOURCE. Every request needs a bearer token from\n" +
-			"`sluice token create`, except to the sources in http.anonymous.",
+			"`sluice token create` or the provider in oidc, except to the sources in http.anonymous.",
 		Example: "  sluice token create editor\n  sluice serve --listen 127.0.0.1:7345",
 		Args:    cobra.NoArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return a.serveHTTP(cmd.Context(), &mode) },
@@ -47,6 +49,12 @@ func serveCommand(a *app) *cobra.Command {
 
 // serveHTTP serves one named source, or all of them.
 func (a *app) serveHTTP(ctx context.Context, mode *httpMode, source ...string) error {
+	if err := a.load(); err != nil {
+		return err
+	}
+	if a.config.Telemetry.Logs == "json" {
+		slog.SetDefault(slog.New(slog.NewJSONHandler(a.err, nil)))
+	}
 	g, err := a.gate(ctx, source...)
 	if err != nil {
 		return err
@@ -57,12 +65,20 @@ func (a *app) serveHTTP(ctx context.Context, mode *httpMode, source ...string) e
 		h.Only = source[0]
 	} else {
 		paths := http.NewServeMux()
-		h.Other = paths
+		h.Other = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if strings.HasPrefix(g.Config().HTTP.URL, "https:") { // whatever a proxy says, so that cookies are Secure
+				r.Header.Set("X-Forwarded-Proto", "https")
+			}
+			paths.ServeHTTP(w, r)
+		})
 		for _, extra := range serveExtras {
 			if err := extra(ctx, a, h, paths); err != nil {
 				return err
 			}
 		}
+	}
+	if err := a.observe(h); err != nil {
+		return err
 	}
 	ln, err := net.Listen("tcp", mode.listen)
 	if err != nil {
@@ -71,14 +87,14 @@ func (a *app) serveHTTP(ctx context.Context, mode *httpMode, source ...string) e
 	scheme := "https"
 	if g.Config().HTTP.TLS == nil {
 		scheme = "http"
-		if host, _, _ := net.SplitHostPort(ln.Addr().String()); !web.Loopback(host) {
-			fmt.Fprintln(a.err, "sluice: tokens will cross the network unencrypted; set http.tls, or put a TLS proxy in front")
+		if host, _, _ := net.SplitHostPort(ln.Addr().String()); !web.Loopback(host) && !strings.HasPrefix(g.Config().HTTP.URL, "https:") {
+			slog.Warn("tokens will cross the network unencrypted; set http.tls, or put a TLS proxy in front")
 		}
 	}
 	if host, _, _ := net.SplitHostPort(ln.Addr().String()); web.Loopback(host) && h.Other != nil {
 		a.listening.Store(new(scheme + "://" + ln.Addr().String()))
 	}
-	fmt.Fprintf(a.err, "sluice: serving MCP at %s://%s/mcp\n", scheme, ln.Addr())
+	slog.Info(fmt.Sprintf("serving MCP at %s://%s/mcp", scheme, ln.Addr()))
 	defer process.Settle()()
 	return h.Serve(ctx, ln)
 }

@@ -28,9 +28,15 @@ type Managed struct {
 func LoadManaged() (Managed, error) {
 	m, err := loadManaged(ManagedDir)
 	if err != nil {
-		return m, fmt.Errorf("no call runs until this machine's administrator repairs its managed files: %w", err)
+		return m, fmt.Errorf("this machine's managed files need its administrator: %w", err)
 	}
 	return m, nil
+}
+
+// Closed stands in for managed files that cannot be applied, and denies every call.
+func Closed(why error) Managed {
+	rule := Rule{Name: "broken", Effect: "deny", Reason: why.Error()}
+	return Managed{Policy: &Policy{Default: "deny", Rules: []Rule{rule}}, Digest: why.Error()}
 }
 
 func loadManaged(dir string) (m Managed, _ error) {
