@@ -88,7 +88,7 @@ func administratorsFile(path string) (fs.FileInfo, error) {
 	return os.Stat(path)
 }
 
-var usersChoice = pattern(`(?:^|[^.\w])(caller\.\w+|tool\.(?:labels|signed|provenance))`)
+var usersChoice = pattern(`(?:^|[^.\w])(caller\.\w+|tool\.(?:labels|signed|provenance))|,\s*["'](~)|\(\s*["'](Local)["']`)
 
 // parseManaged refuses the rules that would only seem to hold, because they rest on the user's own home.
 func parseManaged(path string, data []byte) (*Policy, error) {
@@ -105,7 +105,7 @@ func parseManaged(path string, data []byte) (*Policy, error) {
 			return nil, r.Errorf("rule %q: rates and approvers are kept in the user's own store, so they cannot be demanded here; deny the call, or serve the source from a shared gateway", r.Name)
 		}
 		if m := usersChoice().FindStringSubmatch(r.When.Text); m != nil {
-			return nil, r.When.Errorf("rule %q: the user chooses %s, so it cannot be relied on here", r.Name, m[1])
+			return nil, r.When.Errorf("rule %q: the user chooses what %s stands for, so it cannot be relied on here", r.Name, m[1]+m[2]+m[3])
 		}
 	}
 	return file.Policy, nil

@@ -36,6 +36,10 @@ func helpers() []cel.EnvOption {
 			name, err := host(text(address))
 			return result(types.String(name), err)
 		}))),
+		cel.Function("inNetwork", cel.Overload("inNetwork", two, cel.BoolType, cel.BinaryBinding(func(address, network celValue) celValue {
+			inside, err := inNetwork(text(address), text(network))
+			return result(types.Bool(inside), err)
+		}))),
 		cel.Function("glob", cel.Overload("glob", two, cel.BoolType, cel.BinaryBinding(func(name, pattern celValue) celValue {
 			return types.Bool(config.Match(text(pattern), text(name)))
 		}))),
@@ -43,6 +47,7 @@ func helpers() []cel.EnvOption {
 }
 
 const (
+	errNotInRange plainError = "inNetwork takes an IP address and a range such as 10.0.0.0/8"
 	errRelative   plainError = "a path must be absolute, or start with ~/"
 	errUnresolved plainError = "a path cannot be followed to one place"
 	errURL        plainError = "a URL must be absolute, with a plain ASCII host name or IP address"
@@ -147,4 +152,13 @@ func host(address string) (string, error) {
 		return "", errURL
 	}
 	return name, nil
+}
+
+func inNetwork(address, network string) (bool, error) {
+	addr, addrErr := netip.ParseAddr(address)
+	prefix, prefixErr := netip.ParsePrefix(network)
+	if addrErr != nil || prefixErr != nil {
+		return false, errNotInRange
+	}
+	return prefix.Contains(addr.Unmap().WithZone("")), nil
 }
