@@ -109,7 +109,9 @@ func (c *company) grant(who, resource, scopes string) *oauth2.Token {
 	return token
 }
 
-func (c *company) accessToken(who string) string { return c.grant(who, c.url+"/mcp", "mcp").AccessToken }
+func (c *company) accessToken(who string) string {
+	return c.grant(who, c.url+"/mcp", "mcp").AccessToken
+}
 
 // signed has the provider's key sign a good token's claims, with changes.
 func (c *company) signed(changes string) string {
@@ -136,22 +138,22 @@ func TestOIDCRefusesBadTokens(t *testing.T) {
 	equal(t, "the status for the claims that the bad ones start from", c.ping("/mcp", c.signed(`{}`)).status, 200)
 	parts, encode := strings.Split(good.AccessToken, "."), base64.RawURLEncoding.EncodeToString
 	for name, bad := range map[string][2]string{
-		"expired":          {c.signed(fmt.Sprintf(`{"exp":%d}`, time.Now().Unix()-1)), "expired"},
-		"never expiring":   {c.signed(`{"exp":null}`), "expired"},
-		"early":            {c.signed(fmt.Sprintf(`{"nbf":%d}`, time.Now().Unix()+600)), "not valid yet"},
-		"wrong audience":   {c.grant("alice", "https://other.example/mcp", "mcp").AccessToken, "audience"},
-		"longer audience":  {c.signed(`{"aud":"` + c.url + `0/mcp"}`), "audience"},
-		"one source's":     {c.grant("alice", c.url+"/mcp/m", "mcp").AccessToken, "audience"},
-		"ID token":         {good.Extra("id_token").(string), "audience"},
-		"wrong issuer":     {c.signed(`{"iss":"https://other.example"}`), "issuer"},
-		"unsigned":         {encode([]byte(`{"alg":"none"}`)) + "." + parts[1] + ".", "not a JWT signed"},
-		"shared secret":    {encode([]byte(`{"alg":"HS256"}`)) + "." + parts[1] + "." + parts[2], "not a JWT signed"},
-		"altered":          {parts[0] + "." + strings.Split(c.signed(`{"sub":"carol"}`), ".")[1] + "." + parts[2], "not signed by a key"},
-		"opaque":           {"an-opaque-token", "issue JWT access tokens"},
-		"bound to a key":   {c.signed(`{"cnf":{"jkt":"x"}}`), "only bearer tokens"},
-		"nameless":         {c.signed(`{"sub":""}`), "no claim"},
-		"another's name":   {c.signed(`{"sub":"user:bob"}`), "cannot name"},
-		"groups left out":  {c.signed(`{"_claim_names":{"groups":"src1"}}`), "left the groups out"},
+		"expired":         {c.signed(fmt.Sprintf(`{"exp":%d}`, time.Now().Unix()-1)), "expired"},
+		"never expiring":  {c.signed(`{"exp":null}`), "expired"},
+		"early":           {c.signed(fmt.Sprintf(`{"nbf":%d}`, time.Now().Unix()+600)), "not valid yet"},
+		"wrong audience":  {c.grant("alice", "https://other.example/mcp", "mcp").AccessToken, "audience"},
+		"longer audience": {c.signed(`{"aud":"` + c.url + `0/mcp"}`), "audience"},
+		"one source's":    {c.grant("alice", c.url+"/mcp/m", "mcp").AccessToken, "audience"},
+		"ID token":        {good.Extra("id_token").(string), "audience"},
+		"wrong issuer":    {c.signed(`{"iss":"https://other.example"}`), "issuer"},
+		"unsigned":        {encode([]byte(`{"alg":"none"}`)) + "." + parts[1] + ".", "not a JWT signed"},
+		"shared secret":   {encode([]byte(`{"alg":"HS256"}`)) + "." + parts[1] + "." + parts[2], "not a JWT signed"},
+		"altered":         {parts[0] + "." + strings.Split(c.signed(`{"sub":"carol"}`), ".")[1] + "." + parts[2], "not signed by a key"},
+		"opaque":          {"an-opaque-token", "issue JWT access tokens"},
+		"bound to a key":  {c.signed(`{"cnf":{"jkt":"x"}}`), "only bearer tokens"},
+		"nameless":        {c.signed(`{"sub":""}`), "no claim"},
+		"another's name":  {c.signed(`{"sub":"user:bob"}`), "cannot name"},
+		"groups left out": {c.signed(`{"_claim_names":{"groups":"src1"}}`), "left the groups out"},
 	} {
 		got := c.ping("/mcp", bad[0])
 		equal(t, "the status for a token that is "+name, got.status, 401)
@@ -287,7 +289,9 @@ func (c *company) signIn(browser *http.Client) func(path string) visited {
 	fragment, err := url.ParseQuery(end.url.EscapedFragment())
 	must(c.t, err)
 	equal(c.t, "where the sign-in leads: "+end.body, fragment.Get("next"), "/ledger")
-	return func(path string) visited { return visit(c.t, browser, "GET", c.url+path, "", "Sluice-Key", fragment.Get("key")) }
+	return func(path string) visited {
+		return visit(c.t, browser, "GET", c.url+path, "", "Sluice-Key", fragment.Get("key"))
+	}
 }
 
 func TestOIDCConsoleSignIn(t *testing.T) {

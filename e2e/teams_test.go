@@ -58,7 +58,9 @@ func (b *balancer) remove(base string) {
 	b.replicas = slices.DeleteFunc(b.replicas, func(u *url.URL) bool { return u.String() == base })
 }
 
-func probe(t *testing.T, address string) int { return visit(t, http.DefaultClient, "GET", address, "").status }
+func probe(t *testing.T, address string) int {
+	return visit(t, http.DefaultClient, "GET", address, "").status
+}
 
 func TestRollingRestartDropsNoCall(t *testing.T) {
 	t.Parallel()
