@@ -70,14 +70,14 @@ func (c *company) browser(who string) *http.Client {
 	return &http.Client{Jar: jar}
 }
 
-type visited struct {
+type webReply struct {
 	status int
 	header http.Header
 	url    *url.URL
 	body   string
 }
 
-func visit(t *testing.T, browser *http.Client, method, address, body string, headers ...string) visited {
+func webRequest(t *testing.T, browser *http.Client, method, address, body string, headers ...string) webReply {
 	t.Helper()
 	req, err := http.NewRequestWithContext(t.Context(), method, address, strings.NewReader(body))
 	must(t, err)
@@ -89,12 +89,12 @@ func visit(t *testing.T, browser *http.Client, method, address, body string, hea
 	defer resp.Body.Close()
 	page, err := io.ReadAll(resp.Body)
 	must(t, err)
-	return visited{resp.StatusCode, resp.Header, resp.Request.URL, string(page)}
+	return webReply{resp.StatusCode, resp.Header, resp.Request.URL, string(page)}
 }
 
-func (c *company) fetch(address, body string) visited {
+func (c *company) fetch(address, body string) webReply {
 	c.t.Helper()
-	return visit(c.t, http.DefaultClient, map[bool]string{true: "GET", false: "POST"}[body == ""], address, body)
+	return webRequest(c.t, http.DefaultClient, map[bool]string{true: "GET", false: "POST"}[body == ""], address, body)
 }
 
 // grant has a person authorize an agent.
@@ -103,7 +103,7 @@ func (c *company) grant(who, resource, scopes string) *oauth2.Token {
 	agent := oauth2.Config{ClientID: "agent", RedirectURL: c.issuer + "/test/code", Scopes: strings.Fields(scopes),
 		Endpoint: oauth2.Endpoint{AuthURL: c.issuer + "/auth", TokenURL: c.issuer + "/token", AuthStyle: oauth2.AuthStyleInParams}}
 	verifier, audience := oauth2.GenerateVerifier(), oauth2.SetAuthURLParam("resource", resource)
-	code := visit(c.t, c.browser(who), "GET", agent.AuthCodeURL("state", audience, oauth2.S256ChallengeOption(verifier)), "").body
+	code := webRequest(c.t, c.browser(who), "GET", agent.AuthCodeURL("state", audience, oauth2.S256ChallengeOption(verifier)), "").body
 	token, err := agent.Exchange(c.t.Context(), code, audience, oauth2.VerifierOption(verifier))
 	must(c.t, err)
 	return token
@@ -122,9 +122,9 @@ func (c *company) signed(changes string) string {
 	return c.fetch(c.issuer+"/test/sign", string(claims)).body
 }
 
-func (c *company) ping(path, token string) visited {
+func (c *company) ping(path, token string) webReply {
 	c.t.Helper()
-	return visit(c.t, http.DefaultClient, "POST", c.url+path, `{"jsonrpc":"2.0","id":1,"method":"ping"}`, "Content-Type", "application/json", "Authorization", "Bearer "+token)
+	return webRequest(c.t, http.DefaultClient, "POST", c.url+path, `{"jsonrpc":"2.0","id":1,"method":"ping"}`, "Content-Type", "application/json", "Authorization", "Bearer "+token)
 }
 
 func (c *company) agent(path, token string) *host {
@@ -262,7 +262,7 @@ func TestOIDCClaimsReachPolicy(t *testing.T) {
 	alice.ok("echo", `{}`)
 	equal(t, "the decision for another group", decision(bob.call("echo", `{}`), "status"), "denied")
 	form := url.Values{"grant_type": {"client_credentials"}, "scope": {"mcp"}, "resource": {c.url + "/mcp"}}
-	issued := visit(t, http.DefaultClient, "POST", strings.Replace(c.issuer, "//", "//robot:robot@", 1)+"/token", form.Encode(), "Content-Type", "application/x-www-form-urlencoded")
+	issued := webRequest(t, http.DefaultClient, "POST", strings.Replace(c.issuer, "//", "//robot:robot@", 1)+"/token", form.Encode(), "Content-Type", "application/x-www-form-urlencoded")
 	c.agent("/mcp/m", text(rawjson.Value(issued.body), "access_token")).ok("big", `{"bytes":1}`)
 
 	sessions := map[string]bool{}
@@ -283,14 +283,14 @@ func TestOIDCClaimsReachPolicy(t *testing.T) {
 }
 
 // signIn goes through the provider, and returns what fetches the console's pages as its script would.
-func (c *company) signIn(browser *http.Client) func(path string) visited {
+func (c *company) signIn(browser *http.Client) func(path string) webReply {
 	c.t.Helper()
-	end := visit(c.t, browser, "GET", c.url+"/oidc/login?next=/ledger", "")
+	end := webRequest(c.t, browser, "GET", c.url+"/oidc/login?next=/ledger", "")
 	fragment, err := url.ParseQuery(end.url.EscapedFragment())
 	must(c.t, err)
 	equal(c.t, "where the sign-in leads: "+end.body, fragment.Get("next"), "/ledger")
-	return func(path string) visited {
-		return visit(c.t, browser, "GET", c.url+path, "", "Sluice-Key", fragment.Get("key"))
+	return func(path string) webReply {
+		return webRequest(c.t, browser, "GET", c.url+path, "", "Sluice-Key", fragment.Get("key"))
 	}
 }
 
@@ -308,7 +308,7 @@ func TestOIDCConsoleSignIn(t *testing.T) {
 	}
 	equal(t, "the roles", fmt.Sprint(roles), "map[user:alice:viewer user:bob:approver user:carol:admin]")
 
-	outsider := visit(t, c.browser("dave"), "GET", c.url+"/oidc/login", "")
+	outsider := webRequest(t, c.browser("dave"), "GET", c.url+"/oidc/login", "")
 	equal(t, "the status for someone in no group", outsider.status, 403)
 	contains(t, outsider.body, "no group that has a role")
 
@@ -316,8 +316,8 @@ func TestOIDCConsoleSignIn(t *testing.T) {
 	began.CheckRedirect = func(r *http.Request, _ []*http.Request) error {
 		return map[bool]error{true: http.ErrUseLastResponse}[r.URL.Path == "/oidc/callback"]
 	}
-	callback := visit(t, began, "GET", c.url+"/oidc/login", "").header.Get("Location")
-	contains(t, visit(t, c.browser("bob"), "GET", callback, "").body, "another browser")
-	equal(t, "where it ends in its own browser", visit(t, began, "GET", callback, "").url.Path, "/")
-	equal(t, "the status when it is opened again", visit(t, began, "GET", callback, "").status, 403)
+	callback := webRequest(t, began, "GET", c.url+"/oidc/login", "").header.Get("Location")
+	contains(t, webRequest(t, c.browser("bob"), "GET", callback, "").body, "another browser")
+	equal(t, "where it ends in its own browser", webRequest(t, began, "GET", callback, "").url.Path, "/")
+	equal(t, "the status when it is opened again", webRequest(t, began, "GET", callback, "").status, 403)
 }

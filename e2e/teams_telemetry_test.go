@@ -48,7 +48,7 @@ telemetry: {metrics: "127.0.0.1:0", logs: json, log_calls: true, traces: {url: %
 `, h.mockHTTP("-record", "seen"), collector.URL))
 	token := h.token("agent")
 	p := start(t, h.command("serve", "--listen", "127.0.0.1:0"))
-	endpoint, metrics := p.await(t, `serving MCP at ([^"]+)"`), p.await(t, `serving metrics at ([^"]+)"`)
+	endpoint, metrics := p.await(t, `serving MCP at ([^"]+)"`), "http://"+p.await(t, `serving /metrics on ([^"]+)"`)+"/metrics"
 	c := (&host{modern: true}).http(t, endpoint+"/m", token)
 
 	const inMeta, inHeader, unsampled, parent = "4bf92f3577b34da6a3ce929d0e0e4736", "0af7651916cd43dd8448eb211c80319c", "11111111111111111111111111111111", "00f067aa0ba902b7"
@@ -67,7 +67,7 @@ telemetry: {metrics: "127.0.0.1:0", logs: json, log_calls: true, traces: {url: %
 	c.result("resources/read", `{"uri":"mock://confidential"}`)
 	equal(t, "the status without a token", probe(t, endpoint), 401)
 
-	page := visit(t, http.DefaultClient, "GET", metrics, "").body
+	page := webRequest(t, http.DefaultClient, "GET", metrics, "").body
 	families, err := new(expfmt.TextParser).TextToMetricFamilies(strings.NewReader(page))
 	must(t, err)
 	calls := map[string]float64{}
@@ -80,7 +80,7 @@ telemetry: {metrics: "127.0.0.1:0", logs: json, log_calls: true, traces: {url: %
 	equal(t, "the calls that were timed", gate.GetSampleCount(), 5)
 	equal(t, "the last bucket", gate.Bucket[len(gate.Bucket)-1].GetCumulativeCount(), 5)
 	contains(t, page, "\nsluice_ready 1\n", "\nsluice_approvals_pending 1\n", "\nsluice_unauthenticated_total 1\n", "\nsluice_calls_in_flight 0\n")
-	lacks(t, visit(t, http.DefaultClient, "GET", strings.TrimSuffix(endpoint, "mcp")+"metrics", "", "Authorization", "Bearer "+token).body, "sluice_calls")
+	lacks(t, webRequest(t, http.DefaultClient, "GET", strings.TrimSuffix(endpoint, "mcp")+"metrics", "", "Authorization", "Bearer "+token).body, "sluice_calls")
 
 	p.stop() // which sends the spans that are left
 	mu.Lock()

@@ -59,7 +59,7 @@ func (b *balancer) remove(base string) {
 }
 
 func probe(t *testing.T, address string) int {
-	return visit(t, http.DefaultClient, "GET", address, "").status
+	return webRequest(t, http.DefaultClient, "GET", address, "").status
 }
 
 func TestRollingRestartDropsNoCall(t *testing.T) {
@@ -197,7 +197,7 @@ policy: {default: deny, rules: [{name: office, effect: allow, when: 'inNetwork(c
 		for _, value := range forwarded {
 			headers = append(headers, "X-Forwarded-For", value)
 		}
-		return strings.Contains(visit(t, http.DefaultClient, "POST", endpoint+"/m", new(host).line("1", "tools/call", callParams("echo", `{}`)), headers...).body, "structuredContent")
+		return strings.Contains(webRequest(t, http.DefaultClient, "POST", endpoint+"/m", new(host).line("1", "tools/call", callParams("echo", `{}`)), headers...).body, "structuredContent")
 	}
 	equal(t, "whether a stranger's header counts", allowed("192.0.2.7"), false)
 	h.configure(rules + "http: {proxies: [127.0.0.1, 10.0.0.0/8]}")

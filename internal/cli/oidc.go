@@ -18,6 +18,7 @@ import (
 func init() {
 	register(oidcCommand)
 	serveExtras = append(serveExtras, serveOIDC)
+	consoleExtras = append(consoleExtras, func(a *app, c *console.Console) { c.SignIn = a.signInPath })
 }
 
 // signInPath returns where a browser signs in through the identity provider, or "" if there is none.

@@ -79,6 +79,6 @@ func (a *app) serveMetrics(address string, metrics http.Handler) error {
 	ended := make(chan error, 1)
 	go func() { ended <- web.Serve(ctx, ln, paths) }()
 	a.onClose(func() error { stop(); return <-ended })
-	slog.Info(fmt.Sprintf("serving metrics at http://%s/metrics", ln.Addr()))
+	slog.Info("serving /metrics on " + ln.Addr().String())
 	return nil
 }
