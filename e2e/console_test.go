@@ -130,7 +130,7 @@ policy:
 	h.run("call", "--as", "red-agent", "--owner", "red", "m/echo", `{"text": "red-ran"}`)
 	entry := fmt.Sprint("/activity/", rawjson.Get(h.rows("ledger", "list", "--tool", "m/echo", "--kind", "call")[0], "seq"))
 	equal(t, "secret set", h.try("the-secret-value", "secret", "set", "work/red_key").status, 0)
-	h.run("secret", "share", "work/red_key", "red", "--yes")
+	h.run("secret", "share", "work/red_key", "red")
 	chat := strings.TrimSpace(h.run("chat", "create", "red"))
 	h.run("chat", "send", chat, "red-message")
 

@@ -55,7 +55,10 @@ func New(state *home.State, g *gate.Gate, vault *secret.Vault) *Console {
 		tally: &tally{ledger: ledger.Open(state.Store, nil)}, // without keys, so that it decrypts no arguments
 		paths: http.NewServeMux(),
 	}
-	c.paths.Handle("GET /assets/{name}", http.FileServerFS(files))
+	c.paths.HandleFunc("GET /assets/{name}", func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Cache-Control", "max-age=60")
+		http.FileServerFS(files).ServeHTTP(w, r)
+	})
 	c.paths.HandleFunc("GET /enter", c.enter)
 
 	page(c, "/{$}", Viewer, "inbox", (*visit).inbox)

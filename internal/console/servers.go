@@ -59,11 +59,7 @@ func (h *health) State() string {
 }
 
 func (v *visit) servers() (p serversPage, err error) {
-	names, err := v.sources()
-	if err != nil {
-		return p, err
-	}
-	listed, err := v.pins.Sources()
+	names, listed, err := v.sources()
 	if err != nil {
 		return p, err
 	}
@@ -150,7 +146,7 @@ type serverPage struct {
 
 func (v *visit) server() (p serverPage, err error) {
 	p.Name = v.field("source")
-	if names, err := v.sources(); err != nil || !slices.Contains(names, p.Name) {
+	if names, _, err := v.sources(); err != nil || !slices.Contains(names, p.Name) {
 		return p, errors.Join(err, errAbsent)
 	}
 	p.Kind, p.Mounted = v.kindOf(p.Name), v.gate.Has(p.Name)

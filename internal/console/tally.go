@@ -17,7 +17,7 @@ const (
 	// maxRoutes bounds the names kept, since a caller can make tool names up.
 	maxRoutes = 1 << 16
 	// tallyWait is how long a page waits for the newest entries, and tallyIdle how long the tally outlives its last page.
-	tallyWait = 30 * time.Millisecond
+	tallyWait = 20 * time.Millisecond
 	tallyIdle = 15 * time.Minute
 )
 
@@ -37,6 +37,8 @@ type tally struct {
 // counts is the ledger from one position up to next.
 type counts struct {
 	from, next int64
+	// cutAt is the time of the entry at from, if the tally could hold none before it.
+	cutAt uint32
 	// ready is set once it has caught up.
 	ready  bool
 	calls  []counted
@@ -92,7 +94,7 @@ func (t *tally) each(since time.Time, want func(*route) bool, f func(*route, *co
 			f(&c.routes[call.route], call)
 		}
 	}
-	return nil, c.from > 0 && len(c.calls) > 0 && c.calls[0].time > first, nil
+	return nil, c.cutAt > first, nil
 }
 
 // callers returns the names that were seen acting for p.
@@ -150,7 +152,9 @@ func (t *tally) read(c *counts, size int64) {
 }
 
 func (c *counts) add(row *ledger.Row) {
-	c.next = row.Seq + 1
+	if c.next = row.Seq + 1; row.Seq == c.from && c.from > 0 {
+		c.cutAt = uint32(row.Time / 1e6)
+	}
 	switch {
 	case row.Kind == ledger.KindCall:
 		call := counted{seq: row.Seq, time: uint32(row.Time / 1e6), route: c.intern(route{row.Caller, ownerOf(&row.Entry), row.Source, row.Tool})}

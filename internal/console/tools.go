@@ -43,11 +43,12 @@ type item struct {
 }
 
 // sources are those that are configured, and those that were wrapped or are built in.
-func (v *visit) sources() ([]string, error) {
-	names, err := v.pins.Sources()
-	names = slices.AppendSeq(names, maps.Keys(v.gate.Config().Servers))
-	slices.Sort(names)
-	return slices.Compact(names), err
+// listed are the ones that have ever offered anything.
+func (v *visit) sources() (all, listed []string, err error) {
+	listed, err = v.pins.Sources()
+	all = slices.AppendSeq(slices.Clone(listed), maps.Keys(v.gate.Config().Servers))
+	slices.Sort(all)
+	return slices.Compact(all), listed, err
 }
 
 func (v *visit) tools() (p toolList, err error) {
@@ -55,7 +56,8 @@ func (v *visit) tools() (p toolList, err error) {
 	if err != nil {
 		return p, err
 	}
-	if p.Sources, err = v.sources(); err != nil || len(p.Sources) == 0 {
+	var listed []string
+	if p.Sources, listed, err = v.sources(); err != nil || len(p.Sources) == 0 {
 		return p, err
 	}
 	p.Source, p.Held = p.Sources[0], map[string]int{}
@@ -67,6 +69,9 @@ func (v *visit) tools() (p toolList, err error) {
 		p.Source = name
 	} else if name != "" {
 		return p, errAbsent
+	}
+	if !slices.Contains(listed, p.Source) {
+		return p, nil
 	}
 	if p.Held[p.Source] > 0 {
 		changes, err := v.pins.Changes(p.Source)
