@@ -18,7 +18,7 @@ func TestImportWithRealHosts(t *testing.T) {
 	const server = ` -- sh -c 'echo "$(printenv WHO)" >>seen; exec mock'`
 	for host, c := range map[string]struct{ add, list, listed, seen string }{
 		"claude":   {`mcp add notes -s user -e 'WHO=${MY_TOKEN}'` + server, "mcp list", "Connected", "ada"},
-		"codex":    {`mcp add notes --env WHO=ada` + server, "mcp get notes", "args: mcp notes", ""},
+		"codex":    {`mcp add notes --env WHO=ada` + server, "mcp list", "mcp notes", ""},
 		"gemini":   {`mcp add -s user -e 'WHO=$MY_TOKEN' notes sh` + server[len(" -- sh"):], "mcp list", "Connected", "ada"},
 		"opencode": {`mcp add notes --env 'WHO={env:MY_TOKEN}'` + server, "mcp list", "connected", "ada"},
 	} {

@@ -79,6 +79,7 @@ func TestConfigEditsKeepTheRest(t *testing.T) {
 		{"\ufeffservers:\r\n  a: {command: a}\r\n", "\ufeffservers:\r\n  a: {command: a}\r\n  new:\r\n    command: x\r\n"},
 		{"servers: {} # none\npins:   {}\n", "servers: # none\n" + added + "pins: {}\n"},
 		{"servers: {a: {command: a}}\n", "servers:\n  a: {command: a}\n" + added},
+		{"pins: {}\rservers:\r  a: {command: a}\r", "pins: {}\nservers:\n  a: {command: a}\n" + added},
 		{`{"pins": {}}`, "\"pins\": {}\nservers:\n" + added},
 	} {
 		path := filepath.Join(t.TempDir(), "sluice.yaml")

@@ -122,7 +122,7 @@ func (p *Plan) place(name string, server *config.Server) (*Source, error) {
 		return nil, err
 	}
 	if i := slices.IndexFunc(p.Sources, func(other *Source) bool { return other.Name == name }); i >= 0 {
-		if other := p.Sources[i]; alike(other.Server, s.Server) {
+		if other := p.Sources[i]; alike(other.Server, s.Server) && (!other.New || slices.Equal(other.Server.Args, s.Server.Args)) {
 			return other, nil
 		}
 		return nil, nil

@@ -88,7 +88,7 @@ type layout struct {
 	root  yaml.Node
 	// key and servers are nil if the file has no such section.
 	key, servers *yaml.Node
-	// flow is set if they are in braces, where lines mean nothing.
+	// flow is set if lines are no guide: the servers are in braces, or YAML counts other line breaks.
 	flow bool
 }
 
@@ -102,7 +102,8 @@ func locate(text []byte) (*layout, error) {
 	}
 	top := l.root.Content[0]
 	l.key, l.servers = member(top, "servers")
-	l.flow = top.Style == yaml.FlowStyle || l.servers != nil && (l.servers.Style == yaml.FlowStyle || l.servers.Value != "")
+	l.flow = top.Style == yaml.FlowStyle || l.servers != nil && (l.servers.Style == yaml.FlowStyle || l.servers.Value != "") ||
+		bytes.ContainsAny(text, "\r\u0085\u2028\u2029")
 	return l, nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"sluice/internal/durable"
@@ -79,7 +80,7 @@ func (f *File) parse(raw []byte) (doc document, v rawjson.Value, err error) {
 		err = errors.New("it is UTF-16, or not text; save it as UTF-8")
 	case !utf8.Valid(text):
 		err = errors.New("it is in an older encoding, such as Windows-1252; save it as UTF-8")
-	case filepath.Ext(f.path) == ".toml":
+	case strings.EqualFold(filepath.Ext(f.path), ".toml"):
 		doc = &tomlDocument{string(text), newline(text)}
 	default:
 		doc, err = parseJSONC(text)
@@ -91,6 +92,27 @@ func (f *File) parse(raw []byte) (doc document, v rawjson.Value, err error) {
 		return nil, nil, fmt.Errorf("%s: %w", f.path, err)
 	}
 	return doc, v, nil
+}
+
+// syntaxError names what pasting most often leaves on a line, or else gives the hint.
+func syntaxError(format, text string, line, column int, hint string) error {
+	if lines := strings.Split(text, "\n"); line >= 1 && line <= len(lines) {
+		switch at := strings.TrimSpace(lines[line-1]); {
+		case strings.ContainsAny(at, "“”‘’"):
+			hint = "replace the curly quotes with straight ones"
+		case strings.ContainsAny(lines[line-1], "\u00a0\u200b\ufeff"):
+			hint = "replace the no-break or invisible spaces with plain ones"
+		case strings.HasPrefix(at, "<<<<<<<"):
+			hint = "resolve the merge conflict"
+		case strings.HasPrefix(at, "```"):
+			hint = "remove the Markdown fence"
+		case strings.Contains(at, "\r"):
+			hint = "save it with LF or CRLF line endings"
+		case strings.Contains(strings.ReplaceAll(at, `\\`, ""), `:\`):
+			hint = `write each \ in a path as \\`
+		}
+	}
+	return fmt.Errorf("line %d, column %d is not valid %s; %s", line, column, format, hint)
 }
 
 func newline(text []byte) string {

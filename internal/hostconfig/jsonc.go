@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tailscale/hujson"
@@ -48,20 +47,7 @@ func parseJSONC(text []byte) (document, error) {
 func jsonError(text []byte, err error) error {
 	var line, column int
 	_, _ = fmt.Sscanf(err.Error(), "hujson: line %d, column %d", &line, &column) // every error of the parser starts so
-	hint := "look for a missing comma, quote or bracket there, or just before"
-	if lines := bytes.Split(text, []byte("\n")); line >= 1 && line <= len(lines) {
-		switch at := string(lines[line-1]); {
-		case strings.ContainsAny(at, "“”‘’"):
-			hint = "replace the curly quotes with straight ones"
-		case strings.ContainsAny(at, "\u00a0\u200b\ufeff"):
-			hint = "replace the no-break or invisible spaces with plain ones"
-		case strings.HasPrefix(at, "<<<<<<<"):
-			hint = "resolve the merge conflict"
-		case strings.Contains(err.Error(), "invalid literal") && strings.Contains(at, `\`):
-			hint = `write each \ in a path as \\`
-		}
-	}
-	return fmt.Errorf("line %d, column %d is not valid JSON; %s", line, column, hint)
+	return syntaxError("JSON", string(text), line, column, "look for a missing comma, quote or bracket there, or just before")
 }
 
 func (d *jsonDocument) value() (rawjson.Value, error) {

@@ -2,7 +2,6 @@ package hostconfig
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -23,7 +22,7 @@ func (d *tomlDocument) value() (rawjson.Value, error) {
 	if err := toml.Unmarshal([]byte(d.source), &all); err != nil {
 		if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
 			line, column := syntax.Position()
-			return nil, fmt.Errorf("line %d, column %d is not valid TOML; look for a key that is set twice, a missing quote, or a \\ outside 'single quotes'", line, column)
+			return nil, syntaxError("TOML", d.source, line, column, "look for a key that is set twice, or a missing quote or bracket")
 		}
 		return nil, err
 	}
