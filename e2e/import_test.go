@@ -180,3 +180,16 @@ func TestAddRemoveAndDoctor(t *testing.T) {
 	h.configure("servrs: {}")
 	contains(t, h.fail("doctor"), "sluice.yaml:1", "to mend")
 }
+
+func TestImportWaitsForSignIn(t *testing.T) {
+	t.Parallel()
+	h := newHome(t, "")
+	before := `{"mcpServers": {"notes": {"type": "http", "url": "` + newGuarded(h).url + `"}}}`
+	h.write(".claude.json", before)
+	contains(t, h.fail("import", "--yes"), "Unguarded: notes", "sluice login notes")
+	equal(t, "the host's file", h.read(".claude.json"), before)
+	contains(t, h.fail("doctor"), "it needs sign-in")
+	h.signIn(asAccount(t, "ada"), "notes")
+	h.run("import", "--yes")
+	contains(t, h.asEntry(h.entryIn(".claude.json", "mcpServers", "notes"), strings.Clone).ok("echo", `{"who": "ACCOUNT"}`), "ada")
+}
