@@ -3,6 +3,7 @@ package front
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -167,13 +168,15 @@ func (r *request) serveModern(ctx context.Context) (result rawjson.Value, err er
 	} else if err != nil {
 		return nil, err
 	}
-	if rawjson.Get(result, "resultType") == nil {
-		result = rawjson.Set(result, rawjson.Value(`"complete"`), "resultType")
+	own := rawjson.Pick(result, "resultType", "_meta")
+	if own[0] == nil {
+		own[0] = rawjson.Value(`"complete"`)
 	}
+	patch := fmt.Appendf(nil, `{"resultType":%s,"_meta":%s`, []byte(own[0]), []byte(rawjson.Set(own[1], self(), mcp.MetaServerInfo)))
 	if cacheable { // all that has been through policy and redaction is one caller's
-		result = rawjson.Set(rawjson.Set(result, rawjson.Number(ttl.Milliseconds()), "ttlMs"), rawjson.Value(`"private"`), "cacheScope")
+		patch = fmt.Appendf(patch, `,"ttlMs":%d,"cacheScope":"private"`, ttl.Milliseconds())
 	}
-	return rawjson.Set(result, self(), "_meta", mcp.MetaServerInfo), nil
+	return rawjson.Merge(result, append(patch, '}')), nil
 }
 
 func (r *request) list(ctx context.Context, peer *gate.Peer) (rawjson.Value, time.Duration, error) {

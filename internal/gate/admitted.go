@@ -43,6 +43,7 @@ type Admitted struct {
 	pass         string
 	seq          int64
 	sent         time.Time
+	failed       bool
 }
 
 type atomicFloat struct{ bits atomic.Uint64 }

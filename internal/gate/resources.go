@@ -151,7 +151,7 @@ func (g *Gate) exposeLinks(ctx context.Context, c *Call, result rawjson.Value) r
 	if c.wrapped {
 		return eachElement(result, func(contents rawjson.Value) rawjson.Value { return new(routes).expose(c.Source, contents, "uri") }, "contents")
 	}
-	if !bytes.Contains(result, []byte("resource_link")) {
+	if !bytes.Contains(result, []byte(`_link"`)) {
 		return result
 	}
 	_, _, r, _ := g.browse(ctx, g.setup.Load(), c.Peer, ToRoute) // which fails only on a source's own endpoint

@@ -42,10 +42,12 @@ func (a *Admitted) run(ctx context.Context) (rawjson.Value, error) {
 		if result.Kind() != '{' {
 			return nil, &Lost{errors.New("its result is not an object")}
 		}
-		if !a.mount.Builtin { // only the gate says what the gate decided
+		marks := rawjson.Pick(result, "resultType", "isError", "_meta")
+		if !a.mount.Builtin && rawjson.Get(marks[2], DecisionKey) != nil { // only the gate says what the gate decided
 			result = rawjson.Set(result, nil, "_meta", DecisionKey)
 		}
-		if mcp.ResultType(result) != "input_required" {
+		if string(rawjson.Unquote(marks[0])) != "input_required" {
+			a.failed = rawjson.IsTrue(marks[1])
 			return result, a.checkApp(result)
 		}
 		requests, upstream := rawjson.Get(result, "inputRequests"), rawjson.Get(result, "requestState")
@@ -121,6 +123,7 @@ func (a *Admitted) checkApp(result rawjson.Value) error {
 func (a *Admitted) redact(result rawjson.Value, err error) (rawjson.Value, error) {
 	g, c := a.gate, a.call
 	if err != nil {
+		a.failed = true
 		return a.redactError(err)
 	}
 	if a.offer.traits.Reveals || !a.setup.config.Redaction.MasksResults(c.Source, c.Name) {
@@ -167,7 +170,7 @@ func (a *Admitted) recordOutcome(ctx context.Context, result rawjson.Value, err 
 	r := &ledger.Record{Payload: result, Entry: ledger.Entry{Kind: ledger.KindOutcome, Call: &a.seq, Status: ledger.OK, Micros: time.Since(a.sent).Microseconds()}}
 	if err != nil {
 		r.Status, r.Payload = ledger.Failed, mcp.Response(nil, nil, err).Error
-	} else if mcp.Failed(result) {
+	} else if a.failed {
 		r.Status = ledger.Failed
 	}
 	if refusal, ok := errors.AsType[*Refusal](err); ok {

@@ -36,7 +36,7 @@ func (g *Gate) openTask(p *Peer, exposed string) (source, id string, err error) 
 
 // exposeTasks rewrites the task ids in a method's result or a notification's params.
 func (g *Gate) exposeTasks(source string, p *Peer, method string, v rawjson.Value) rawjson.Value {
-	if !bytes.Contains(v, []byte(`"taskId"`)) {
+	if !bytes.Contains(v, []byte(`kId"`)) { // the end of taskId: its start is too common to search for quickly
 		return v
 	}
 	at := func(v rawjson.Value, path ...string) rawjson.Value {

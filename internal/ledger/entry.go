@@ -5,10 +5,10 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/mod/sumdb/tlog"
 
@@ -131,7 +131,7 @@ func (l *Ledger) encode(r *Record) error {
 		detail = append(append(detail, kept), keep...)
 	}
 	var err error
-	if r.leaf, err = json.Marshal(&r.Entry, jsontext.AllowInvalidUTF8(true)); err != nil { // which it replaces
+	if r.leaf, err = r.Entry.appendJSON(make([]byte, 0, 256+2*len(r.Definition)+len(r.Data))); err != nil {
 		return fmt.Errorf("encode a ledger entry: %w", err)
 	}
 	if len(r.leaf) > maxEntry {
@@ -158,4 +158,41 @@ func PayloadDigest(kind Kind, salt, payload []byte) string {
 	h.Write(payload)
 	var sum [sha256.Size]byte
 	return "sha256:" + hex.EncodeToString(h.Sum(sum[:0]))
+}
+
+// appendJSON writes what json.Marshal would, without reflection: every call has two entries.
+func (e *Entry) appendJSON(b []byte) (_ []byte, err error) {
+	text := func(name, value string) {
+		if value != "" {
+			b = rawjson.AppendQuote(append(b, name...), value)
+		}
+	}
+	raw := func(name string, value rawjson.Value) {
+		if value != nil && err == nil {
+			b, err = jsontext.AppendFormat(append(b, name...), value, jsontext.AllowInvalidUTF8(true)) // which it replaces
+		}
+	}
+	b = strconv.AppendInt(append(b, `{"v":`...), int64(e.Version), 10)
+	b = strconv.AppendInt(append(b, `,"time":`...), e.Time, 10)
+	b = rawjson.AppendQuote(append(b, `,"kind":`...), e.Kind)
+	text(`,"caller":`, e.Caller)
+	text(`,"method":`, e.Method)
+	text(`,"source":`, e.Source)
+	text(`,"tool":`, e.Tool)
+	text(`,"status":`, e.Status)
+	text(`,"rule":`, e.Rule)
+	text(`,"definition":`, e.Definition)
+	raw(`,"provenance":`, e.Provenance)
+	text(`,"policy":`, e.Policy)
+	text(`,"approval":`, e.Approval)
+	text(`,"pass":`, e.Pass)
+	if e.Call != nil {
+		b = strconv.AppendInt(append(b, `,"call":`...), *e.Call, 10)
+	}
+	if e.Micros != 0 {
+		b = strconv.AppendInt(append(b, `,"micros":`...), e.Micros, 10)
+	}
+	text(`,"digest":`, e.Digest)
+	raw(`,"data":`, e.Data)
+	return append(b, '}'), err
 }

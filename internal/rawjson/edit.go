@@ -34,6 +34,25 @@ func Set(obj, v Value, path ...string) Value {
 	return append(append(out, v...), '}')
 }
 
+// Merge is Set for each member of a small patch, in one pass and one copy.
+func Merge(obj, patch Value) Value {
+	out := append(make([]byte, 0, len(obj)+len(patch)+2), '{')
+	var replaced []int // where those members start in patch
+	for m, ok := firstMember(obj); ok; m, ok = nextMember(obj, m.end) {
+		value := obj[m.value:m.end]
+		if p, found := find(patch, string(m.name)); found {
+			value, replaced = patch[p.value:p.end], append(replaced, p.start)
+		}
+		out = append(append(append(out, obj[m.start:m.value]...), value...), ',')
+	}
+	for p, ok := firstMember(patch); ok; p, ok = nextMember(patch, p.end) {
+		if !slices.Contains(replaced, p.start) {
+			out = append(append(out, patch[p.start:p.end]...), ',')
+		}
+	}
+	return append(bytes.TrimSuffix(out, []byte(",")), '}')
+}
+
 // Delete returns obj without the named members: obj itself if it has none of them.
 func Delete(obj Value, names ...string) Value {
 	var out []byte

@@ -47,7 +47,7 @@ func Check(b []byte) error { return check(b, strict) }
 func CheckLoose(b []byte) error { return check(b, loose) }
 
 func check(b []byte, opt jsontext.Options) error {
-	if len(b) > MaxDepth {
+	if len(b) > MaxDepth && bytes.Count(b, []byte("{"))+bytes.Count(b, []byte("[")) > MaxDepth {
 		if _, depth := skipNested(b, space(b, 0)); depth > MaxDepth {
 			return ErrTooDeep
 		}
@@ -112,6 +112,18 @@ func Get(v Value, path ...string) Value {
 		v = v[m.value:m.end:m.end]
 	}
 	return v
+}
+
+// Pick is Get for up to four members of one object, in one pass.
+func Pick(obj Value, names ...string) (values [4]Value) {
+	for name, value := range Members(obj) {
+		for i := range names {
+			if string(name) == names[i] {
+				values[i] = value
+			}
+		}
+	}
+	return values
 }
 
 // Text returns the contents of a string, or "" for any other value.

@@ -3,6 +3,7 @@ package rawjson
 import (
 	"bytes"
 	"errors"
+	"maps"
 	"math"
 	"reflect"
 	"strconv"
@@ -55,10 +56,13 @@ func TestEditsAgreeWithADecoder(t *testing.T) {
 				delete(want, key)
 				delete(want, other)
 				obj = Delete(obj, key, other)
+			} else if patch := objects(0).Draw(t, "patch"); len(patch) > 1 {
+				maps.Copy(want, patch)
+				obj = Merge(obj, encode(t, patch))
 			} else {
 				want[key] = values(1).Draw(t, "value")
 				v := encode(t, want[key])
-				if obj = Set(obj, v, key); !bytes.Equal(Get(obj, key), v) {
+				if obj = Set(obj, v, key); !bytes.Equal(Get(obj, key), v) || !bytes.Equal(Pick(obj, "none", key)[1], v) {
 					t.Fatalf("set %q to %s in %s", key, v, obj)
 				}
 			}

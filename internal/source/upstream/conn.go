@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -128,9 +129,9 @@ func (c *conn) ask(ctx context.Context, client *mcp.Client, method string, param
 
 // stamp adds what every modern request says of its client.
 func stamp(params, capabilities rawjson.Value, logLevel string) rawjson.Value {
-	meta := rawjson.Set(rawjson.Get(params, "_meta"), rawjson.Value(`"`+mcp.Modern+`"`), mcp.MetaVersion)
-	meta = rawjson.Set(meta, rawjson.Delete(capabilities, "tasks"), mcp.MetaCapabilities)
-	meta = rawjson.Set(meta, self(), mcp.MetaClientInfo)
+	own := slices.Concat([]byte(`{"`+mcp.MetaVersion+`":"`+mcp.Modern+`","`+mcp.MetaCapabilities+`":`), rawjson.Delete(capabilities, "tasks"),
+		[]byte(`,"`+mcp.MetaClientInfo+`":`), self(), []byte("}"))
+	meta := rawjson.Merge(rawjson.Get(params, "_meta"), own)
 	if logLevel != "" {
 		meta = rawjson.Set(meta, rawjson.Quote(logLevel), mcp.MetaLogLevel)
 	}
