@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"crypto/tls"
 	"fmt"
 	"net"
 	"slices"
@@ -112,11 +111,10 @@ func evidenceServeCommand(a *app) *cobra.Command {
 		defer ln.Close()
 		scheme := "http"
 		if settings.TLS != nil {
-			certificate, err := tls.LoadX509KeyPair(string(settings.TLS.Cert), string(settings.TLS.Key))
-			if err != nil {
-				return fmt.Errorf("http.tls: %w", err)
+			if ln, err = web.Secure(ln, string(settings.TLS.Cert), string(settings.TLS.Key)); err != nil {
+				return err
 			}
-			scheme, ln = "https", tls.NewListener(ln, &tls.Config{Certificates: []tls.Certificate{certificate}})
+			scheme = "https"
 		} else if !ln.Addr().(*net.TCPAddr).IP.IsLoopback() {
 			fmt.Fprintln(a.err, "sluice: clients on other machines insist on https; set http.tls, or put a TLS proxy in front")
 		}

@@ -3,9 +3,7 @@ package front
 import (
 	"bytes"
 	"context"
-	"crypto/tls"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"net"
@@ -64,11 +62,10 @@ const (
 // Serve serves ln until ctx ends, and then lets calls in flight finish.
 func (h *HTTP) Serve(ctx context.Context, ln net.Listener) error {
 	if files := h.Gate.Config().HTTP.TLS; files != nil {
-		certificate, err := tls.LoadX509KeyPair(string(files.Cert), string(files.Key))
-		if err != nil {
-			return fmt.Errorf("http.tls: %w", err)
+		var err error
+		if ln, err = web.Secure(ln, string(files.Cert), string(files.Key)); err != nil {
+			return err
 		}
-		ln = tls.NewListener(ln, &tls.Config{Certificates: []tls.Certificate{certificate}, NextProtos: []string{"http/1.1"}})
 	}
 	ctx = h.linger(ctx)
 	serving, abort := context.WithCancelCause(context.WithoutCancel(ctx))
