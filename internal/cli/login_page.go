@@ -53,7 +53,7 @@ func (a *app) personalSources() (personal []*oauth.Source) {
 // serveConnections mounts the page on which people connect their own accounts.
 func serveConnections(_ context.Context, a *app, _ *front.HTTP, paths *http.ServeMux) error {
 	sessions := console.OpenSessions(a.state)
-	page := &oauth.Page{Logins: a.logins, Sources: a.personalSources, Entrance: func() string { return "" }}
+	page := &oauth.Page{Logins: a.logins, Sources: a.personalSources, Entrance: a.signInPath}
 	page.Visitor = func(r *http.Request) (string, error) {
 		identify := sessions.Person
 		if r.Method == http.MethodPost {
