@@ -82,14 +82,14 @@ func TestConsoleEntry(t *testing.T) {
 	// Neither an agent's token nor one half of a session opens anything.
 	agent, keyOnly := &consoleUser{t: t, client: web.Client(time.Minute), base: admin.base}, *admin
 	keyOnly.client = agent.client
-	for _, path := range strings.Fields("/ /badge /activity /activity/1 /tools /servers /servers/detail?source=m /vault /chats /approvers") {
+	for path := range strings.FieldsSeq("/ /badge /activity /activity/1 /tools /servers /servers/detail?source=m /vault /chats /approvers") {
 		agent.ask(http.StatusUnauthorized, path, "", "Authorization", bearer)
 		keyOnly.ask(http.StatusUnauthorized, path, "")
 		admin.ask(http.StatusUnauthorized, path, "", "Sluice-Key", "guess")
 		lacks(t, admin.ask(http.StatusOK, path, "", "Sluice-Key", ""), "<header", "held-text")
 		admin.page(path)
 	}
-	for _, path := range strings.Fields("/requests /tools/accept /servers/check /chats /approvers/add /approvers/remove /approvers/revoke /leave") {
+	for path := range strings.FieldsSeq("/requests /tools/accept /servers/check /chats /approvers/add /approvers/remove /approvers/revoke /leave") {
 		agent.ask(http.StatusUnauthorized, path, approve, "Authorization", bearer)
 		admin.ask(http.StatusUnauthorized, path, approve, "Sluice-Key", "")
 	}

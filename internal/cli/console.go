@@ -120,7 +120,7 @@ func (a *app) serveConsole(ctx context.Context, port uint16, who console.Person)
 	defer ln.Close()
 	pages := web.Guard{SameOrigin: true}.Wrap(c)
 	// Browsers try localhost over IPv6 first, so whoever else held that port would get the link.
-	twin, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv6loopback, Port: ln.Addr().(*net.TCPAddr).Port})
+	twin, err := net.Listen("tcp", strings.Replace(ln.Addr().String(), "127.0.0.1", "[::1]", 1))
 	if errors.Is(err, syscall.EADDRINUSE) {
 		return fmt.Errorf("%w; choose another --port", err)
 	} else if err == nil {
