@@ -92,7 +92,10 @@ func (d *doctor) print() {
 }
 
 func (d *doctor) examine(ctx context.Context) {
-	loaded := d.checkConfig()
+	loaded := d.checkManaged() && d.checkConfig()
+	if loaded {
+		d.checkProvider()
+	}
 	opened := loaded && d.checkState(ctx)
 	d.checkSandbox()
 	items := d.checkHosts()
