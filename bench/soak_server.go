@@ -20,7 +20,10 @@ import (
 
 func init() {
 	roles["soak-server"] = runSoakServer
-	roles["soak-child"] = func([]string) error { time.Sleep(2 * time.Hour); return nil }
+	roles["soak-child"] = func([]string) error {
+		time.Sleep(24 * time.Hour)
+		return errors.New("nobody ended this process")
+	}
 }
 
 // soakCrash, in a call's text, makes the process exit.

@@ -27,7 +27,7 @@ type agentHost struct {
 	file, settings, stdio, http string
 	// first are the calls that a model must make before it sees any MCP tool.
 	first []string
-	// forms marks a host that declares form elicitation.
+	// forms marks a host that declares form elicitation, and cancels each form when unattended.
 	forms bool
 }
 
@@ -120,9 +120,13 @@ func TestRealHosts(t *testing.T) {
 			t.Parallel()
 			const read, write, word = `m__env={"Text":"WORD"}`, `m__write={"Text":"a draft"}`, "known-only-to-the-server"
 			h := newHome(t, "")
-			form := map[bool]string{true: "none", false: "local"}[a.forms]
-			h.configure(fmt.Sprintf("servers: {m: {command: mock, args: [-record, %q], env: {WORD: %s}}}\napprovals: {wait: 0s, form: %s}", h.write("record", ""), word, form))
+			servers := fmt.Sprintf("servers: {m: {command: mock, args: [-record, %q], env: {WORD: %s}}}\n", h.write("record", ""), word)
+			h.configure(servers + "approvals: {wait: 0s}")
 			writes := func() int { return strings.Count(h.read("record"), "a draft") }
+			if a.forms {
+				equal(t, "whether the host closed the form", strings.Contains(a.run(h, "", write), "closed unanswered"), true)
+				h.configure(servers + "approvals: {wait: 0s, form: none}")
+			}
 
 			told := a.run(h, "", read, write)
 			held := h.rows("approvals", "list")
