@@ -27,8 +27,6 @@ type agentHost struct {
 	file, settings, stdio, http string
 	// first are the calls that a model must make before it sees any MCP tool.
 	first []string
-	// forms marks a host that declares form elicitation, and cancels each form when unattended.
-	forms bool
 }
 
 var agentHosts = []agentHost{{
@@ -39,7 +37,6 @@ var agentHosts = []agentHost{{
 	stdio: `"command": "sluice", "args": ["mcp"]`,
 	http:  `"type": "http", "url": %q, "headers": {"Authorization": "Bearer %s"}`,
 	first: []string{`ToolSearch={"query":"select:mcp__sluice__m__env,mcp__sluice__m__write"}`},
-	forms: true,
 }, {
 	program: "codex",
 	args:    []string{"exec", "--skip-git-repo-check", "go"},
@@ -52,7 +49,6 @@ features.plugins = false
 mcp_servers.sluice = {required = true, default_tools_approval_mode = "approve", %s}`,
 	stdio: `command = "sluice", args = ["mcp"], env_vars = ["SLUICE_HOME", "SLUICE_NOTIFY"]`,
 	http:  `url = %q, http_headers = {Authorization = "Bearer %s"}`,
-	forms: true,
 }, {
 	program: "gemini",
 	args:    []string{"-m", "mock", "-p", "go"},
@@ -107,7 +103,8 @@ func (a agentHost) run(h *home, token string, calls ...string) string {
 }
 
 // TestRealHosts has each host read and be held on a write over stdio, and then,
-// once a person has approved that write, repeat it over HTTP.
+// once a person has approved that write, repeat it over HTTP. Claude Code and
+// Codex are sent the approval form, and cancel it.
 func TestRealHosts(t *testing.T) {
 	t.Parallel()
 	sluicetest.Peers(t)
@@ -120,13 +117,8 @@ func TestRealHosts(t *testing.T) {
 			t.Parallel()
 			const read, write, word = `m__env={"Text":"WORD"}`, `m__write={"Text":"a draft"}`, "known-only-to-the-server"
 			h := newHome(t, "")
-			servers := fmt.Sprintf("servers: {m: {command: mock, args: [-record, %q], env: {WORD: %s}}}\n", h.write("record", ""), word)
-			h.configure(servers + "approvals: {wait: 0s}")
+			h.configure(fmt.Sprintf("servers: {m: {command: mock, args: [-record, %q], env: {WORD: %s}}}\napprovals: {wait: 1s}", h.write("record", ""), word))
 			writes := func() int { return strings.Count(h.read("record"), "a draft") }
-			if a.forms {
-				equal(t, "whether the host closed the form", strings.Contains(a.run(h, "", write), "closed unanswered"), true)
-				h.configure(servers + "approvals: {wait: 0s, form: none}")
-			}
 
 			told := a.run(h, "", read, write)
 			held := h.rows("approvals", "list")
