@@ -55,7 +55,11 @@ func findNamed(spans []span, text []byte, i int) ([]span, int) {
 		at = end
 	}
 	sign := skip(text, at, blank)
-	if c := peek(text, sign); c != ':' && c != '=' || !a.readName(text, end) {
+	c := peek(text, sign)
+	if at == end && (c == '>' || sign == end+1 && is(c, alnum)) {
+		return findUnsigned(spans, text, end)
+	}
+	if c != ':' && c != '=' || !a.readName(text, end) {
 		return spans, end
 	}
 	start := skip(text, sign+1, blank)
@@ -82,6 +86,33 @@ func findNamed(spans []span, text []byte, i int) ([]span, int) {
 		return append(spans, span{start, end, a.kind}), end
 	}
 	return spans, max(start, end-4*maxName)
+}
+
+// findUnsigned finds a value with no sign after the name that ends at end:
+// that of an XML element, or of a flag such as --password.
+func findUnsigned(spans []span, text []byte, end int) ([]span, int) {
+	const longest = 4 * maxName
+	a, start := assignment{separator: text[end : end+1]}, end+1
+	name := end
+	for name > end-maxName && is(peek(text, name-1), word|dash) {
+		name--
+	}
+	flag, element := text[end] == ' ' && hasPrefix(text[name:], "--"), text[end] == '>' && peek(text, name-1) == '<'
+	if !flag && !element || !a.readName(text, end) {
+		return spans, end
+	}
+	rest, found := text[start:min(start+longest, len(text))], false
+	if element {
+		a.value, _, found = bytes.Cut(rest, []byte("</"+string(a.written)+">"))
+		found = found && !bytes.ContainsAny(a.value, "<\"\\\n") && a.secretInQuotes()
+	} else { // after --secret comes a secret's name
+		a.value = text[start:skip(text, start, bare)]
+		found = a.kind != "secret" && a.secretBare(nil)
+	}
+	if !found {
+		return spans, end
+	}
+	return append(spans, span{start, start + len(a.value), a.kind}), start + len(a.value)
 }
 
 // bareEnd returns where a value without quotes ends: at a space, or at the next parameter.

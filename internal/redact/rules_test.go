@@ -114,6 +114,8 @@ func TestNamedSecrets(t *testing.T) {
 		"[link](https://example.com/a?api_key=«KEY32»)",
 		"Server=db;Password=«hunter2»;Pooling=true",
 		"mysql --password=«swordfish» app",
+		"login --password «hunter22» --api-key «KEY32» --user ann",
+		"<server>\n  <password>«swordfish»</password>\n  <apiKey>«KEY32»</apiKey>\n</server>",
 		"postgres://app:«s3cr%40t»@db.example:5432/app and redis://:«hunter2»@cache",
 		"Authorization: Bearer «KEY32»\nAccept: */*",
 		`{"Authorization":"Basic «` + part("aladdin:opensesame") + `»"}`,
@@ -133,6 +135,8 @@ func TestNamedSecrets(t *testing.T) {
 		"PASSWORD=os.environ[\"PASSWORD\"]\nAPI_KEY=$API_KEY\nSECRET=$(cat file)\nconst FieldPassword = \"password\"",
 		"connect(password=password, api_key=args.api_key)",
 		"interface Keys {\n  privateKey: Uint8Array\n  secretKey: Ed25519PrivateKey\n  password: Option<String>\n  secret: &[u8; 32]\n  private_key: x25519.X25519PrivateKey\n  sign(secretKey: Uint8Array): string\n}",
+		"the --password option, --api-key API_KEY, --password <password> --secret db-login-2, a password hunter22",
+		"login <password> <host>, <password>${env.PASS}</password> <password>string</password> <secret>db-login</secret> <key>KEY32</key>",
 		"--- PASS: TestSecret/ipv4 (0.00s)",
 		"https://example.com:8080/a@b http://user:password@host git@example.com:a/b.git https://${USER}:${PASS}@host",
 		"Authorization: Bearer $TOKEN, basic understanding, a bearer instrument",
@@ -151,6 +155,9 @@ func TestSecretOrSetting(t *testing.T) {
 		"PWD=/home/ann/src": false, "PATH=/usr/bin:/bin": false, "GOOGLE_APPLICATION_CREDENTIALS=/etc/app/key.json": false,
 		"CLIENT_ID=" + key: false, "TENANT=123e4567-e89b-12d3-a456-426614174000": false, "MAX_TOKENS=100000000": false, "APP_NAME=my-great-app": false, "SSH_AUTH_SOCK=/tmp/ssh-" + key[:10] + "/agent.12": false,
 		"TMPDIR=/var/folders/" + key: false, "AWS_REGION=us-east-1": false, "DATABASE_URL=postgres://db.example/app": false,
+		"VAULT_SECRET_ID=123e4567-e89b-12d3-a456-426614174000": true, "TELEGRAM_API_HASH=" + made("0123456789abcdef", 32): true, "POSTHOG_PROJECT_KEY=" + key: true,
+		"SECRET_ID=production/billing/database": false, "JIRA_PROJECT_KEY=PLATFORM": false, "COOKIE_DOMAIN=example.com": false, "PASSWORD_HASH_ALGORITHM=argon2id": false,
+		"GOOGLE_APPLICATION_CREDENTIALS=service-account.json": false, "HOSTNAME=web-7d9f8b6c5d-x2k4p": false,
 		"SLUICE_HOME=/tmp/TestX123/001": false, "S3_BUCKET=acme-uploads-2024-eu-west-1": false, "GIT_AUTHOR_EMAIL=ann@example.com": false,
 	} {
 		if name, value, _ := strings.Cut(pair, "="); Secret(name, value) != want {

@@ -3,6 +3,7 @@ package redact
 import (
 	"encoding/base64"
 	"net/url"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -29,22 +30,31 @@ var (
 		return regexp.MustCompile(`(?i)passw|passphrase|secret|token([^si]|$)|credential|api_?key|authorization|cookie|webhook|(^|[^a-z])(key|pass|pwd|pat|auth|salt|nsec)$|[a-z](?-i:Key)$`)
 	})
 	settingName = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)public|publishable|(^|[^a-z])(id|file|path|dir|name|type|mode|region|host|address|endpoint|ttl|expiry|header|sha|hash|commit|version|model)$|^(old)?pwd$`)
+		return regexp.MustCompile(`(?i)public|publishable|^(old)?pwd$|(^|[^a-z])(id|file|path|dir|(host|user)?name|type|mode|region|host|address|endpoint|` +
+			`header|sha|hash|commit|version|model|domain|algorithm|issuer|audience|bucket|prefix|scopes?|format|arn|` +
+			`ttl|expiry|expiration|expires.?in|lifetime|timeout|length|limit)$`)
+	})
+	// eitherName is a credential's at one service, and a label's at another.
+	eitherName = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?i)(secret.?id|api.?hash|(project|space|team|issue|sort|partition|cache).?key)$`)
 	})
 )
 
 // Secret judges whether a variable or header holds a secret, as opposed to a plain setting.
 func Secret(name, value string) bool {
+	hashOrUUID := strings.Trim(value, "0123456789abcdefABCDEF-x") == ""
 	switch isURL := strings.Contains(value, "://"); {
 	case len(findByRule([]byte(value))) > 0:
 		return true
+	case eitherName().MatchString(name):
+		return len(value) >= 20 && (hashOrUUID || random(value))
 	case settingName().MatchString(name), isURL && !strings.Contains(strings.ToLower(name), "webhook"):
 		return false
 	case secretName().MatchString(name):
-		return !isPath([]byte(value))
+		return !isPath([]byte(value)) && !slices.Contains([]string{".json", ".pem", ".p12", ".yaml", ".yml"}, path.Ext(value))
 	}
 	// Under another name, a hash or a UUID is likely an ID that calls will carry.
-	return len(value) >= 20 && random(value) && value[0] != '/' && strings.Trim(value, "0123456789abcdefABCDEF-x") != ""
+	return len(value) >= 20 && random(value) && value[0] != '/' && !hashOrUUID
 }
 
 // random reports whether text reads like a generated key rather than words or a path.
