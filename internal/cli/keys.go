@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,6 +15,7 @@ import (
 	"sluice/internal/keys"
 	"sluice/internal/ledger"
 	"sluice/internal/rawjson"
+	"sluice/internal/secret"
 	"sluice/internal/store"
 )
 
@@ -24,8 +26,8 @@ func keysCommand(a *app) *cobra.Command {
 }
 
 // changeKeys runs f with the person's say-so, in the transaction that records it.
-func (a *app) changeKeys(cmd *cobra.Command, status string, f func(*store.Tx) error) error {
-	check, err := a.authorize(cmd.Context(), "keys "+cmd.Name(), rawjson.Set(nil, rawjson.Quote(status), "change"))
+func (a *app) changeKeys(ctx context.Context, command, status string, f func(*store.Tx) error) error {
+	check, err := a.authorize(ctx, "keys "+command, rawjson.Set(nil, rawjson.Quote(status), "change"))
 	if err != nil {
 		return err
 	}
@@ -63,7 +65,7 @@ func recoveryKeyCommand(a *app) *cobra.Command {
 				return err
 			}
 			var key string
-			if err := a.changeKeys(cmd, "recovery_key_made", func(tx *store.Tx) (err error) {
+			if err := a.changeKeys(cmd.Context(), cmd.Name(), "recovery_key_made", func(tx *store.Tx) (err error) {
 				key, err = state.Keys.NewRecoveryKey(tx)
 				return err
 			}); err != nil {
@@ -87,34 +89,53 @@ func keysProtectCommand(a *app) *cobra.Command {
 		ValidArgs: []string{string(keys.Keyring), string(keys.Passphrase), string(keys.File)},
 		Args:      cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			state, err := a.open()
-			if err != nil {
-				return err
-			}
-			to, passphrase := keys.Protection(args[0]), ""
-			if to == keys.Passphrase {
-				passphrase, err = a.newPassphrase()
-			} else if a.config.Store != "" {
-				err = errors.New("keys that replicas share can only be under a passphrase")
-			}
-			if err != nil {
-				return err
-			}
-			if a.config.Store != "" {
-				var wrapped []byte
-				if wrapped, err = state.Keys.WrapWith(passphrase); err == nil {
-					err = a.changeKeys(cmd, "protect_passphrase", func(tx *store.Tx) error { return home.SaveSharedKeys(tx, wrapped) })
-				}
-			} else if err = a.changeKeys(cmd, "protect_"+args[0], func(*store.Tx) error { return nil }); err == nil {
-				// Outside the transaction, which would hold up every call while a keyring waits for its dialog.
-				err = state.Keys.SaveAs(a.home.Keys(), to, passphrase)
-			}
-			if err == nil {
-				a.say("The keys are now protected by %s.", to.Describe())
-			}
-			return err
+			return a.protectKeys(cmd.Context(), keys.Protection(args[0]))
 		},
 	}
+}
+
+func (a *app) protectKeys(ctx context.Context, to keys.Protection) error {
+	state, err := a.open()
+	if err != nil {
+		return err
+	}
+	var passphrase string
+	if to == keys.Passphrase {
+		passphrase, err = a.newPassphrase()
+	} else if a.config.Store != "" {
+		err = errors.New("keys that replicas share can only be under a passphrase")
+	}
+	if err != nil {
+		return err
+	}
+	if a.config.Store != "" {
+		var wrapped []byte
+		if wrapped, err = state.Keys.WrapWith(passphrase); err == nil {
+			err = a.changeKeys(ctx, "protect", "protect_passphrase", func(tx *store.Tx) error { return home.SaveSharedKeys(tx, wrapped) })
+		}
+	} else if err = a.changeKeys(ctx, "protect", "protect_"+string(to), func(*store.Tx) error { return nil }); err == nil {
+		// Outside the transaction, which would hold up every call while a keyring waits for its dialog.
+		err = state.Keys.SaveAs(a.home.Keys(), to, passphrase)
+	}
+	if err == nil {
+		a.say("The keys are now protected by %s.", to.Describe())
+	}
+	return err
+}
+
+// offerPassphrase asks a person at a terminal for one, before the first secret is stored under a bare key file.
+func (a *app) offerPassphrase(ctx context.Context, v *secret.Vault) error {
+	if !a.interactive() || a.state.Keys.Protection() != keys.File {
+		return nil
+	}
+	if vaults, err := v.Vaults(secret.Owner); err != nil || len(vaults) > 0 {
+		return err
+	}
+	a.say("No OS keyring protects the vault's key: any program that can read %s can open the vault.", a.home.Keys())
+	if a.confirm(false, "Set a passphrase? Hosts will then need SLUICE_PASSPHRASE or SLUICE_PASSPHRASE_FILE to start Sluice.") == nil {
+		return a.protectKeys(ctx, keys.Passphrase)
+	}
+	return nil
 }
 
 func (a *app) newPassphrase() (string, error) {
@@ -181,14 +202,14 @@ func (a *app) reinstate(db *store.Store, ring *keys.Ring) (err error) {
 	}
 	protection := keys.Passphrase
 	if wrapped == nil {
-		// The file that is there may be another store's only key.
+		// The file that is there may be another store's only key. A bare copy of ours would undo a later passphrase.
 		aside := a.home.Keys() + time.Now().Format(".replaced-20060102-150405.000")
-		if old, err := os.ReadFile(a.home.Keys()); err == nil {
+		if old, err := os.ReadFile(a.home.Keys()); err == nil && !ring.BareIn(old) {
 			if err := durable.WriteFile(aside, old, 0o600); err != nil {
 				return err
 			}
 			a.say("The old key file is kept as %s.", aside)
-		} else if !errors.Is(err, fs.ErrNotExist) {
+		} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 		if err := ring.Save(a.home.Keys()); err != nil {

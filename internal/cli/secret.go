@@ -102,7 +102,10 @@ func secretSetCommand(a *app) *cobra.Command {
 	flags.Var(&rotation, "rotate-every", "warn when the value is this old; 0 for never (90d for a new key)")
 	flags.Int64Var(&revision, "expected-revision", 0, "refuse unless the key is at this revision; 0 for a new key")
 	flags.BoolVar(&item.Plain, "plain", false, "store a plain setting, which is not masked")
-	cmd.RunE = a.withVault(func(_ context.Context, v *secret.Vault, args []string) (err error) {
+	cmd.RunE = a.withVault(func(ctx context.Context, v *secret.Vault, args []string) (err error) {
+		if err := a.offerPassphrase(ctx, v); err != nil {
+			return err
+		}
 		item.Vault, item.Name = secret.Split(args[0])
 		if flags.Changed("notes") {
 			item.Notes = &notes
@@ -222,6 +225,9 @@ func secretRemoveCommand(a *app) *cobra.Command {
 		Example: "  sluice secret rm work/tracker",
 		Args:    cobra.ExactArgs(1),
 		RunE: a.withVault(func(ctx context.Context, v *secret.Vault, args []string) error {
+			if strings.HasSuffix(args[0], "/") { // as from an unset variable
+				return usagef("the key's name is missing; leave out the / to delete the whole vault")
+			}
 			vault, name := secret.Split(args[0])
 			_, key, err := v.Locate(secret.Owner, vault, name)
 			if err != nil {

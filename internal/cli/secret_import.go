@@ -21,7 +21,7 @@ func secretImportCommand(a *app) *cobra.Command {
 		Short:   "Store the variables of a .env file, or of stdin for -",
 		Example: "  sluice secret import work .env",
 		Args:    cobra.ExactArgs(2),
-		RunE: a.withVault(func(_ context.Context, v *secret.Vault, args []string) error {
+		RunE: a.withVault(func(ctx context.Context, v *secret.Vault, args []string) error {
 			vault, path := strings.TrimSuffix(args[0], "/"), args[1]
 			items, err := a.readEnv(vault, path)
 			if err != nil {
@@ -34,6 +34,11 @@ func secretImportCommand(a *app) *cobra.Command {
 			if len(replaced) > 0 {
 				a.say("These have another value in %s: %s.", vault, strings.Join(replaced, ", "))
 				if err := a.confirm(yes, "Replace them?"); err != nil {
+					return err
+				}
+			}
+			if !yes {
+				if err := a.offerPassphrase(ctx, v); err != nil {
 					return err
 				}
 			}

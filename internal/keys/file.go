@@ -1,6 +1,7 @@
 package keys
 
 import (
+	"bytes"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -90,6 +91,12 @@ func Load(path string) (*Ring, error) {
 		return nil, fmt.Errorf("the key file %s is damaged; restore it from a backup, or run `sluice keys recover`", path)
 	}
 	return ring, err
+}
+
+// BareIn reports whether the text of a key file holds this ring's root, unencrypted.
+func (r *Ring) BareIn(data []byte) bool {
+	var f file
+	return json.Unmarshal(data, &f) == nil && bytes.Equal(f.Root, r.root)
 }
 
 func (f *file) open() (*Ring, error) {
