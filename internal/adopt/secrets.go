@@ -87,11 +87,12 @@ func (c concealer) server(server *config.Server) *config.Server {
 	}
 	container := slices.Contains([]string{"docker", "podman"}, strings.TrimSuffix(filepath.Base(s.Command), ".exe"))
 	for i, arg := range server.Args {
-		flag, lead, name := "", "", ""
+		flag, lead := "", ""
 		if i > 0 && strings.HasPrefix(server.Args[i-1], "-") && !strings.Contains(server.Args[i-1], "=") {
 			flag = server.Args[i-1]
 		}
-		if name = strings.TrimLeft(flag, "-"); strings.HasPrefix(arg, "-") {
+		name := strings.TrimLeft(flag, "-")
+		if strings.HasPrefix(arg, "-") {
 			name = ""
 		}
 		// After a flag such as --token, the whole word is the value, whatever is in it.

@@ -83,9 +83,10 @@ func (a *app) checklist(report surveyed) (asking []string) {
 	}
 	for i, o := range report.Tools {
 		mark, calls := "   [ ]", report.calls[i]
-		if calls == "allow" {
+		switch calls {
+		case "allow":
 			mark, unasked = "   [x]", unasked+1
-		} else if calls == "ask" {
+		case "ask":
 			asking = append(asking, o.Name)
 			mark = fmt.Sprintf("%2d [ ]", len(asking))
 		}

@@ -46,8 +46,8 @@ func claudeProject(dir string) string {
 			dir = filepath.Dir(common)
 		}
 	}
-	if real, err := filepath.EvalSymlinks(dir); err == nil {
-		dir = real
+	if resolved, err := filepath.EvalSymlinks(dir); err == nil {
+		dir = resolved
 	}
 	return filepath.ToSlash(dir)
 }
