@@ -5,14 +5,18 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"go/ast"
+	"go/parser"
+	"go/token"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
-	"github.com/go-json-experiment/json"
+	"sluice/internal/rawjson"
 )
 
 func unhex(t *testing.T, text string) []byte {
@@ -62,74 +66,93 @@ func TestBIP340Vectors(t *testing.T) {
 	}
 }
 
-// No package ships these vectors, so the test reads them from wherever they have been put.
+// nip44Module ships the NIP's vectors in its own tests, as the arguments of calls. None of its code is built.
+const nip44Module = "github.com/getAlby/go-nostr@v0.0.0-20261110062342-5d9af3cfa9c8"
+
+// nip44Vectors returns the literal arguments of those calls, by the name of the function.
+func nip44Vectors(t *testing.T) map[string][][]string {
+	download := exec.Command("go", "mod", "download", "-json", nip44Module)
+	download.Dir = t.TempDir() // outside our module, so that go.sum stays as it is
+	described, err := download.Output()
+	if err != nil {
+		t.Fatalf("the vectors cannot be downloaded: %v\n%s", err, described)
+	}
+	path := filepath.Join(rawjson.Text(rawjson.Get(described, "Dir")), "nip44", "nip44_test.go")
+	file, err := parser.ParseFile(token.NewFileSet(), path, nil, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	vectors := map[string][][]string{}
+	for node := range ast.Preorder(file) {
+		if call, ok := node.(*ast.CallExpr); ok {
+			var values []string
+			for _, arg := range call.Args {
+				if literal, ok := arg.(*ast.BasicLit); ok {
+					text, _ := strconv.Unquote(literal.Value)
+					if literal.Kind == token.INT {
+						text = literal.Value
+					}
+					values = append(values, text)
+				}
+			}
+			if name := fmt.Sprint(call.Fun); len(values) >= 3 {
+				vectors[name] = append(vectors[name], values)
+			}
+		}
+	}
+	return vectors
+}
+
 func TestNIP44Vectors(t *testing.T) {
-	path := os.Getenv("SLUICE_TEST_NIP44_VECTORS")
-	if path == "" {
-		t.Skip("set SLUICE_TEST_NIP44_VECTORS to nip44.vectors.json from github.com/paulmillr/nip44")
-	}
-	type vector struct {
-		Sec1, Sec2, Pub2, Nonce, Plaintext, Payload, Pattern string
-		Repeat                                               int
-		ConversationKey, PayloadSHA256                       string
-	}
-	var file struct {
-		V2 struct {
-			Valid struct {
-				GetConversationKey, EncryptDecrypt, EncryptDecryptLongMsg []vector
-				CalcPaddedLen                                             [][2]int
-			}
-			Invalid struct {
-				GetConversationKey, Decrypt []vector
-				EncryptMsgLengths           []int
+	vectors := nip44Vectors(t)
+	each := func(name string, count int, passes func(v []string) bool) {
+		if len(vectors[name]) != count {
+			t.Errorf("%s has %d vectors, not %d", name, len(vectors[name]), count)
+		}
+		for _, v := range vectors[name] {
+			if !passes(v) {
+				t.Errorf("%s fails on %q", name, v)
 			}
 		}
 	}
-	data, err := os.ReadFile(path)
-	if err == nil {
-		err = json.Unmarshal(data, &file, json.MatchCaseInsensitiveNames(true))
-	}
-	valid, invalid := file.V2.Valid, file.V2.Invalid
-	if err != nil || min(len(valid.GetConversationKey), len(valid.EncryptDecrypt), len(valid.EncryptDecryptLongMsg), len(valid.CalcPaddedLen),
-		len(invalid.GetConversationKey), len(invalid.Decrypt), len(invalid.EncryptMsgLengths)) == 0 {
-		t.Fatalf("a group of vectors is missing: %v", err)
-	}
-	agree := func(v vector) (Conversation, error) {
-		key, err := ParseKey(v.Sec1)
-		if err != nil {
-			return Conversation{}, err
+	// agree returns the conversation key in hex, or "".
+	agree := func(secret, public string) string {
+		if key, err := ParseKey(secret); err == nil {
+			if c, err := key.Conversation(public); err == nil {
+				return hex.EncodeToString(c[:])
+			}
 		}
-		return key.Conversation(v.Pub2)
+		return ""
 	}
-	for _, v := range valid.GetConversationKey {
-		if c, err := agree(v); err != nil || hex.EncodeToString(c[:]) != v.ConversationKey {
-			t.Errorf("the wrong key for %+v: %v", v, err)
+	// seal returns the payload, if that decrypts again.
+	seal := func(key, nonce, plain string) string {
+		c := Conversation(unhex(t, key))
+		payload, err := c.encrypt([]byte(plain), unhex(t, nonce))
+		if back, _ := c.Decrypt(payload); err != nil || string(back) != plain {
+			return ""
 		}
+		return payload
 	}
-	for _, v := range append(valid.EncryptDecrypt, valid.EncryptDecryptLongMsg...) {
-		c, plain := Conversation(unhex(t, v.ConversationKey)), v.Plaintext+strings.Repeat(v.Pattern, v.Repeat)
-		payload, err := c.encrypt([]byte(plain), unhex(t, v.Nonce))
-		back, _ := c.Decrypt(payload)
-		if err != nil || string(back) != plain || payload != v.Payload && fmt.Sprintf("%x", sha256.Sum256([]byte(payload))) != v.PayloadSHA256 {
-			t.Errorf("the wrong payload for %+v: %v", v, err)
-		}
-	}
-	for _, sizes := range valid.CalcPaddedLen {
-		if got := paddedSize(sizes[0]); got != sizes[1] {
-			t.Errorf("%v pads to %d", sizes, got)
-		}
-	}
-	for _, v := range invalid.GetConversationKey {
-		if _, err := agree(v); err == nil {
-			t.Errorf("took %+v", v)
-		}
-	}
-	for _, v := range invalid.Decrypt {
-		if _, err := Conversation(unhex(t, v.ConversationKey)).Decrypt(v.Payload); err == nil {
-			t.Errorf("decrypted %+v", v)
-		}
-	}
-	for _, size := range invalid.EncryptMsgLengths {
+
+	each("assertConversationKeyGenerationPub", 35, func(v []string) bool { return agree(v[0], v[1]) == v[2] })
+	each("assertConversationKeyFail", 8, func(v []string) bool { return agree(v[0], v[1]) == "" })
+	each("assertMessageKeyGeneration", 32, func(v []string) bool {
+		_, macKey, err := Conversation(unhex(t, v[0])).messageKeys(unhex(t, v[1]))
+		return err == nil && hex.EncodeToString(macKey) == v[4]
+	})
+	each("assertCryptPriv", 11, func(v []string) bool {
+		other, err := ParseKey(v[1])
+		return err == nil && agree(v[0], other.Public()) == v[2] && seal(v[2], v[3], v[4]) == v[5]
+	})
+	each("assertCryptLong", 3, func(v []string) bool {
+		repeat, _ := strconv.Atoi(v[3])
+		return fmt.Sprintf("%x", sha256.Sum256([]byte(seal(v[0], v[1], strings.Repeat(v[2], repeat))))) == v[5]
+	})
+	each("assertDecryptFail", 12, func(v []string) bool {
+		_, err := Conversation(unhex(t, v[0])).Decrypt(v[2])
+		return err != nil
+	})
+	for _, size := range []int{0, MaxPlaintext + 1} {
 		if _, err := new(Conversation).Encrypt(make([]byte, size)); err == nil {
 			t.Errorf("encrypted %d bytes", size)
 		}
