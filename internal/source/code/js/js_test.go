@@ -203,8 +203,10 @@ func TestScripts(t *testing.T) {
 		{"const {n} = await tools.a.echo({n: 9007199254740993n}); [n + 1n, typeof n]", `[9007199254740994,"bigint"]`, 1},
 		{`JSON.stringify(JSON.parse('{"id":9007199254740993}'))`, `"{\"id\":9007199254740993}"`, 0},
 		{"await tools.a.echo({n: 9007199254740993})", `js/exception 1:* RangeError: the argument "n" is too large*`, 0},
+		{"(await tools.a.echo({text: 'x'.repeat(1e5)})).text.length", "100000", 1}, // over the limit of output
 		{"await tools.a.echo({n: 0/0})", `js/exception *JSON cannot carry`, 0},
 		{"await tools.a.echo({n: tools.a.echo()})", `js/exception *"n" is a promise; await it first`, 1},
+		{"import fs from 'fs'; await tools.a.echo()", "js/* *module*", 0},
 		{"try { await tools.a.held() } catch (e) { [e.name, e.message, e.status] }", `["ToolError","no","denied"]`, 1},
 		{"1;\nawait tools.a.held()", "js/exception 2:* ToolError: no", 1},
 		{"[1, 2].forEach(async n => console.log((await tools.a.echo(await tools.a.echo({n: 0}))).n)); 3", "0\n0\n3", 4},

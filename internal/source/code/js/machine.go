@@ -131,7 +131,8 @@ func (m *machine) compile(source string) error {
 	case strings.Contains(err.Error(), "return not in a function"):
 		const head = "(async () => {"
 		m.program.text, m.program.shift = head+source+"\n})()", len(head)
-	case strings.Contains(err.Error(), "unsupported keyword: export"):
+	case strings.Contains(err.Error(), "unsupported keyword: export"),
+		strings.Contains(err.Error(), "expecting '('") && strings.Contains(source, "import "): // a script takes it for import()
 		m.program.flags = quickjs.EvalModule
 	default:
 		return err

@@ -29,8 +29,7 @@
       if (isOutput && value !== undefined) fit(size += typeof value === "string" ? value.length : 1);
       if (typeof value === "bigint") return rawJSON(String(value));
       if (typeof value === "number" && !isOutput) exact(key, value);
-      if (typeof value === "string") fit(value.length);
-    if (typeof value !== "object" || value === null) return value;
+      if (typeof value !== "object" || value === null) return value;
       if (value instanceof Map) value = [...value.keys()].every(k => typeof k === "string") ? Object.fromEntries(value) : [...value];
       else if (value instanceof Set) value = [...value];
       else if (value instanceof Error) value = {name: value.name, message: value.message, ...value};
