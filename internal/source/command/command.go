@@ -11,7 +11,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 
 	"sluice/internal/config"
 	"sluice/internal/gate"
@@ -158,7 +157,9 @@ func (r *runner) run(ctx context.Context, caller *policy.Caller, op *config.Oper
 	err = p.Wait()
 	killed := !spare()
 
-	res := result{Stdout: stdout.String(), Stderr: stderr.String(), Truncated: stdout.cut || stderr.cut}
+	outText, outCut := stdout.kept(r.Outlet.Redact)
+	errText, errCut := stderr.kept(r.Outlet.Redact)
+	res := result{Stdout: outText, Stderr: errText, Truncated: outCut || errCut}
 	var exit interface{ ExitCode() int }
 	switch cause := context.Cause(ctx); {
 	case killed && errors.Is(cause, errFull):
@@ -177,36 +178,4 @@ func (r *runner) run(ctx context.Context, caller *policy.Caller, op *config.Oper
 		return mcp.Failure(mcp.JSONResult(rawjson.From(res))), nil
 	}
 	return mcp.JSONResult(rawjson.From(res)), nil
-}
-
-// output keeps the start of a stream, and drops the rest.
-type output struct {
-	room int
-	full func()
-
-	mu   sync.Mutex
-	text strings.Builder
-	cut  bool
-}
-
-func (o *output) Write(b []byte) (int, error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	n := min(len(b), o.room-o.text.Len())
-	if o.text.Write(b[:n]); n < len(b) {
-		o.cut = true
-		o.full()
-	}
-	return len(b), nil
-}
-
-// String ends a cut stream between words, since half a secret would pass the redactor.
-func (o *output) String() string {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	text := o.text.String()
-	if i := strings.LastIndexAny(text, " \t\n,\""); o.cut && i >= 0 {
-		return text[:i+1]
-	}
-	return text
 }

@@ -57,7 +57,7 @@ func parseTemplate(argv []string, schema rawjson.Value) (*template, error) {
 				return nil, fmt.Errorf("{%s} is not a property of input; %s", name, config.Suggest(name, declared))
 			case i == 0:
 				return nil, errors.New("the program itself cannot come from an argument")
-			case isScript(argv[:i]):
+			case isScript(argv[:i], w):
 				return nil, fmt.Errorf(`{%s} would be run as code; pass it after the script, as in [sh, -c, 'echo "$1"', sh, "{%[1]s}"]`, name)
 			case w.isOption() && !strings.Contains(w.texts[0], "="):
 				return nil, fmt.Errorf("in %q the value would be part of an option's name; write --option={%s}, or two elements", element, name)
@@ -90,24 +90,41 @@ func parseWord(element string) (w word, err error) {
 	return w, err
 }
 
-// isScript reports whether a shell or an interpreter takes the element after these as code. Windows'
-// shells and batch files read their whole command line that way.
-func isScript(before []string) bool {
+// isScript reports whether a shell or an interpreter takes w, the element after these, as code.
+// Windows' shells and batch files read their whole command line that way.
+func isScript(before []string, w word) bool {
 	last := before[len(before)-1]
-	return slices.ContainsFunc(before, func(element string) bool {
+	if last == "--" && len(before) > 1 {
+		last = before[len(before)-2]
+	}
+	// endsIn looks at a group of short options, whose last one takes the code.
+	endsIn := func(letters string) bool {
+		return len(last) > 1 && last[0] == '-' && last[1] != '-' && strings.ContainsAny(last[len(last)-1:], letters)
+	}
+	takes := func(at int, element string) bool {
 		program := strings.TrimSuffix(strings.ToLower(filepath.Base(element)), ".exe")
-		switch program {
+		// The options after a script's name are the script's own.
+		inline := at == len(before)-1 || strings.IndexAny(before[at+1], "-+") == 0
+		switch strings.TrimRight(program, "0123456789.") {
 		case "sh", "bash", "dash", "ash", "ksh", "zsh", "fish":
-			return strings.HasPrefix(last, "-") && !strings.HasPrefix(last, "--") && strings.Contains(last, "c")
-		case "python", "python3":
-			return last == "-c"
-		case "node", "perl", "ruby":
-			return last == "-e"
+			return inline && strings.HasPrefix(last, "-") && !strings.HasPrefix(last, "--") && strings.Contains(last, "c")
+		case "python":
+			return inline && endsIn("c")
+		case "node":
+			return inline && (endsIn("ep") || last == "--eval" || last == "--print" || strings.HasPrefix(w.texts[0], "--eval="))
+		case "perl", "ruby":
+			return inline && endsIn("eE")
 		case "powershell", "pwsh":
 			return !slices.ContainsFunc(before, func(e string) bool { return strings.EqualFold(e, "-File") })
 		}
-		return element == before[0] && (program == "cmd" || filepath.Ext(program) == ".bat" || filepath.Ext(program) == ".cmd")
-	})
+		return at == 0 && (program == "cmd" || filepath.Ext(program) == ".bat" || filepath.Ext(program) == ".cmd")
+	}
+	for at, element := range before {
+		if takes(at, element) {
+			return true
+		}
+	}
+	return false
 }
 
 // fill returns the argv for these arguments. An element whose argument is absent is left out.

@@ -14,18 +14,31 @@ const twoValues = `{"properties":{"a":{},"b":{}},"required":["a"]}`
 
 func TestUnsafeTemplatesAreRefused(t *testing.T) {
 	for argv, want := range map[string]string{
-		"{a}|{b}":               "program itself",
-		"ls|{a}|{c}":            "not a property",
-		"ls|{a}":                `never uses the property "b"`,
-		"ls|-{a}|{b}":           "option's name",
-		"ls|-l{a}|{b}":          "option's name",
-		"tail|-n|{b}|{a}":       "would shift",
-		"sh|-c|echo {a}|{b}":    "as code",
-		"sudo|bash|-ec|{a}|{b}": "as code",
-		"run.bat|{a}|{b}":       "as code",
+		"{a}|{b}":                "program itself",
+		"ls|{a}|{c}":             "not a property",
+		"ls|{a}":                 `never uses the property "b"`,
+		"ls|-{a}|{b}":            "option's name",
+		"ls|-l{a}|{b}":           "option's name",
+		"tail|-n|{b}|{a}":        "would shift",
+		"sh|-c|echo {a}|{b}":     "as code",
+		"sudo|bash|-ec|{a}|{b}":  "as code",
+		"sh|-c|--|{a}|{b}":       "as code",
+		"python3.12|-Ic|{a}|{b}": "as code",
+		"node|-p|1+{a}|{b}":      "as code",
+		"node|--eval={a}|{b}":    "as code",
+		"perl|-ne|{a}|{b}":       "as code",
+		"run.bat|{a}|{b}":        "as code",
 	} {
 		if _, err := parseTemplate(strings.Split(argv, "|"), rawjson.Value(twoValues)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gave %v, want %q", argv, err, want)
+		}
+	}
+}
+
+func TestAScriptsOwnOptionsTakeValues(t *testing.T) {
+	for _, argv := range []string{"python3|tool.py|-c|{a}|{b}", "node|cli.js|-p|{a}|{b}", `sh|-c|echo "$1"|--|{a}|{b}`} {
+		if _, err := parseTemplate(strings.Split(argv, "|"), rawjson.Value(twoValues)); err != nil {
+			t.Errorf("%s: %v", argv, err)
 		}
 	}
 }
