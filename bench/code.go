@@ -14,6 +14,9 @@ import (
 func init() { register("code", codeSuite) }
 
 func codeSuite(e *env) error {
+	if err := e.scoped(func() error { return timeSandbox(e) }); err != nil {
+		return err
+	}
 	h, err := e.newHome("")
 	if err != nil {
 		return err
