@@ -107,7 +107,7 @@ func TestNodeRefusalCodesAndDelegation(t *testing.T) {
 	ann.refused(ann.Sign(operation.NewDelegation(node.key, bob.Public(), []string{"box.write"}, time.Hour)), "held by a grant")
 	lent := ann.send(operation.NewDelegation(node.key, bob.Public(), read, time.Hour))
 	equal(t, "by delegation", bob.reason(bob.request("box.say", word)), "")
-	contains(t, node.run("node", "grants", "--json"), lent.ID)
+	contains(t, node.run("node", "grants"), lent.ID)
 	bob.refused(bob.Sign(operation.NewDelegation(node.key, cat.Public(), read, time.Hour)), "held by a grant")
 	ann.send(nostr.NewEvent(operation.Revocation, "", nostr.Tag{"e", lent.ID}))
 	bob.send(nostr.NewEvent(operation.Request, `{"tool":"x"}`))

@@ -194,6 +194,21 @@ func TestNodeWithoutAdminsOrGrants(t *testing.T) {
 	equal(t, "the status of a grant of no scope", node.try("", "node", "grant", agent, "--scopes", "box").status, 2)
 }
 
+func TestNodeShowsAParkedCallToANewAdmin(t *testing.T) {
+	t.Parallel()
+	node := newStation(t, "", "")
+	laptop := node.laptop("box.write")
+	c := laptop.connect("mcp", "ops")
+	id, successor := park(c, "box.note", wordArgs("waited")), nostr.GenerateKey()
+	laptop.write("admin.key", hex.EncodeToString(successor.Secret()))
+	node.configure(boxYAML + "node:\n  admins: [" + nostr.Npub(successor.Public()) + "]\n")
+	sluicetest.Eventually(t, "the new admin's approval", func() bool {
+		return laptop.try("", "node", "approve", id, "--key", "admin.key").status == 0
+	})
+	reach(c, id, "SUCCEEDED")
+	equal(t, "what ran", node.read("notes"), "waited\n")
+}
+
 func TestNodeCatalogueFilesAndLimits(t *testing.T) {
 	t.Parallel()
 	node := newStation(t, "", "  max_result: 80KiB\n")

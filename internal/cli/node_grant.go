@@ -110,12 +110,12 @@ func nodeGrants(a *app) *cobra.Command {
 				}
 				rows = append(rows, row)
 			}
-			return list(a, l, rows, []string{"KEY", "NAME", "UNTIL", "SCOPES"}, func(r grantRow) []string {
+			return list(a, l, rows, []string{"KEY", "NAME", "UNTIL", "SCOPES", "DELEGATION"}, func(r grantRow) []string {
 				until := "no end"
 				if r.Delegation != "" {
 					until = localTime(r.Until)
 				}
-				return []string{nostr.Npub(r.Key), r.Name, until, strings.Join(r.Scopes, ",")}
+				return []string{nostr.Npub(r.Key), r.Name, until, strings.Join(r.Scopes, ","), r.Delegation}
 			})
 		},
 	}

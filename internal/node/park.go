@@ -83,17 +83,10 @@ func (n *Node) announce(ctx context.Context, j *job) error {
 	})), j.tags()...)
 	notice.CreatedAt = held.Created.Unix()
 
-	// Only the node can read an encrypted request, so each approver gets the whole call from it.
-	var records []relay.Record
-	for _, approver := range eligible {
-		if key, ok := strings.CutPrefix(approver.Key, keyPrefix); ok {
-			review := nostr.NewEvent(operation.Review, string(rawjson.From(held)), nostr.Tag{"e", j.request.ID}, nostr.Tag{"p", key})
-			if review.CreatedAt = notice.CreatedAt; operation.Encrypt(n.key, review) == nil {
-				records = append(records, relay.Record{Event: n.key.Sign(review), Readers: []string{key}, Expires: j.expires})
-			}
-		}
+	if err := n.show(j, held, eligible); err != nil {
+		return err
 	}
-	if err := n.emit(append(records, n.record(j, n.key.Sign(notice)))...); err != nil {
+	if err := n.emit(n.record(j, n.key.Sign(notice))); err != nil {
 		return err
 	}
 	for _, signer := range n.signers {
@@ -104,6 +97,30 @@ func (n *Node) announce(ctx context.Context, j *job) error {
 		})
 	}
 	return nil
+}
+
+// show gives the whole call to each approver who does not have it yet, such as an
+// admin added since it parked. Only the node can read an encrypted request.
+func (n *Node) show(j *job, held *approval.Request, eligible []approval.Approver) error {
+	shown, err := n.events.Query(&nostr.Filter{Kinds: []int{operation.Review}, Tags: map[string][]string{"#e": {j.request.ID}}}, nil)
+	if err != nil {
+		return err
+	}
+	var records []relay.Record
+	for _, approver := range eligible {
+		key, ok := strings.CutPrefix(approver.Key, keyPrefix)
+		if !ok || slices.ContainsFunc(shown, func(r relay.Record) bool { return r.Tag("p") == key }) {
+			continue
+		}
+		review := nostr.NewEvent(operation.Review, string(rawjson.From(held)), nostr.Tag{"e", j.request.ID}, nostr.Tag{"p", key})
+		if review.CreatedAt = held.Created.Unix(); operation.Encrypt(n.key, review) == nil {
+			records = append(records, relay.Record{Event: n.key.Sign(review), Readers: []string{key}, Expires: j.expires})
+		}
+	}
+	if records == nil {
+		return nil
+	}
+	return n.emit(records...)
 }
 
 // askSigner asks a person's NIP-46 signer for an approval. If it declines, the operation stays parked.
