@@ -4,13 +4,16 @@ import (
 	"crypto/ed25519"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os/exec"
+	"strings"
 	"time"
 
 	"github.com/go-jose/go-jose/v4"
 
+	"sluice/internal/mcp"
 	"sluice/internal/rawjson"
 	"sluice/internal/sluicetest"
 )
@@ -72,8 +75,35 @@ func (t *team) replica(postgres bool, yaml string, people int, modern bool) (hop
 			hops = append(hops, &hop{})
 			hops[n].client, err = t.http(url+"/s", token, modern)
 		}
+		if err == nil && !modern && people == teamSize {
+			err = t.holdStream(url+"/s", token)
+		}
 	}
 	return hops, serve, err
+}
+
+// holdStream keeps a session's event stream open, as most legacy hosts do.
+func (t *team) holdStream(url, token string) error {
+	header := http.Header{"Authorization": {"Bearer " + token}, "Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}}
+	for _, method := range []string{http.MethodPost, http.MethodGet} {
+		body := map[string]string{http.MethodPost: `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{}}}`}[method]
+		req, err := http.NewRequest(method, url, strings.NewReader(body))
+		if err != nil {
+			return err
+		}
+		req.Header = header.Clone()
+		resp, err := http.DefaultClient.Do(req) //nolint:bodyclose // the scope closes it
+		if err != nil {
+			return err
+		}
+		if t.onClose(func() { _ = resp.Body.Close() }); resp.StatusCode != http.StatusOK {
+			return fmt.Errorf("%s for a stream: %s", method, resp.Status)
+		} else if method == http.MethodPost {
+			header.Set(mcp.HeaderSession, resp.Header.Get(mcp.HeaderSession))
+			_, _ = io.Copy(io.Discard, resp.Body) // so that the stream takes over this connection
+		}
+	}
+	return nil
 }
 
 func (t *team) token(person int) (string, error) {
@@ -135,7 +165,7 @@ func (t *team) crowd(modern bool) error {
 	}
 	l, err := t.calls(people)
 	_, peak, memoryErr := memory(process)
-	era := map[bool]string{true: "modern", false: "legacy"}[modern]
-	report(fmt.Sprintf("%d %s callers on PostgreSQL: peak memory", teamSize, era), fmt.Sprintf("%.0f MiB", peak), fmt.Sprintf("%.0f/s  %s", l.rate, goal(peak < 200, "< 200 MiB")))
+	era := map[bool]string{true: "modern", false: "streaming legacy"}[modern]
+	report(fmt.Sprintf("%d %s callers on PostgreSQL, at peak", teamSize, era), fmt.Sprintf("%.0f MiB", peak), fmt.Sprintf("%.0f/s  %s", l.rate, goal(peak < 200, "< 200 MiB")))
 	return errors.Join(err, memoryErr)
 }
