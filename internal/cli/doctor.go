@@ -17,6 +17,7 @@ import (
 	"sluice/internal/gate"
 	"sluice/internal/keys"
 	"sluice/internal/ledger"
+	"sluice/internal/oauth"
 	"sluice/internal/pin"
 	"sluice/internal/policy"
 	"sluice/internal/sandbox"
@@ -233,7 +234,7 @@ func (d *doctor) checkServers(ctx context.Context, items []*adopt.Item) {
 		switch {
 		case report.Err != nil && hosted && strings.Contains(report.Err.Error(), " is not set"):
 			d.warn("servers", name, "not tried: "+report.Err.Error(), "nothing, if its host sets that; to try it here, set it in this shell")
-		case needsLogin(report.Err):
+		case oauth.Wanted(report.Err):
 			d.fault("servers", name, "it needs sign-in", "run `sluice login "+word+"`")
 		case report.Err != nil:
 			d.fault("servers", name, report.Err.Error(), fmt.Sprintf("see `sluice logs %s` and line %d of sluice.yaml, or run `sluice remove %[1]s`", word, servers[name].Line))

@@ -17,6 +17,7 @@ import (
 	"sluice/internal/gate"
 	"sluice/internal/hostconfig"
 	"sluice/internal/keys"
+	"sluice/internal/oauth"
 	"sluice/internal/policy"
 	"sluice/internal/secret"
 )
@@ -150,7 +151,7 @@ func (a *app) trySources(ctx context.Context, sources []*adopt.Source) (map[stri
 	}
 	for _, s := range sources {
 		s.Err = reports[s.Name].Err
-		if s.SignIn = needsLogin(s.Err) && s.Server.SignsIn(); s.SignIn && a.interactive() {
+		if s.SignIn = oauth.Wanted(s.Err) && s.Server.SignsIn(); s.SignIn && a.interactive() {
 			if s.Err = a.login(ctx, s.Name, servers[s.Name]); s.Err == nil {
 				again, err := a.survey(ctx, config.Servers{s.Name: servers[s.Name]})
 				if err != nil {
@@ -167,6 +168,3 @@ func (a *app) trySources(ctx context.Context, sources []*adopt.Source) (map[stri
 	}
 	return reports, ctx.Err()
 }
-
-// needsLogin goes by the advice in a survey's error, which masking has turned into plain text.
-func needsLogin(err error) bool { return err != nil && strings.Contains(err.Error(), " login ") }

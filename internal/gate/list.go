@@ -197,7 +197,9 @@ func (g *Gate) Survey(ctx context.Context, p *Peer) []Report {
 		return Report{Source: m.Source, Tools: v.tools}, nil
 	})
 	for i, err := range errs {
-		if err != nil {
+		if _, signIn := errors.AsType[*SignIn](err); signIn {
+			reports[i].Err = &SignIn{Message: g.masked(err).Error()}
+		} else if err != nil {
 			reports[i].Err = g.masked(err)
 		}
 	}
