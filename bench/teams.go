@@ -92,7 +92,7 @@ func (t *team) holdStream(url, token string) error {
 			return err
 		}
 		req.Header = header.Clone()
-		resp, err := http.DefaultClient.Do(req) //nolint:bodyclose // the scope closes it
+		resp, err := http.DefaultClient.Do(req)
 		if err != nil {
 			return err
 		}

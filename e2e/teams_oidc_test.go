@@ -204,7 +204,10 @@ func TestOIDCRotationRevocationAndOutage(t *testing.T) {
 	both("a new key", c.accessToken("alice"), 200)
 	both("a key that is still published", old, 200)
 	c.fetch(c.issuer+"/test/rotate?keep=0", "")
-	sluicetest.Eventually(t, "the withdrawal of a key", func() bool { return c.ping("/mcp", old).status == 401 && c.ping("/mcp", old).status == 401 })
+	sluicetest.Eventually(t, "the withdrawal of a key", func() bool {
+		one, other := c.ping("/mcp", old), c.ping("/mcp", old)
+		return one.status == 401 && other.status == 401
+	})
 
 	alice, bob, browser := c.accessToken("alice"), c.accessToken("bob"), c.browser("alice")
 	page := c.signIn(browser)

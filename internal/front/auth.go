@@ -87,7 +87,7 @@ func (h *HTTP) identify(x *exchange, endpoint string) *Identity {
 	return nil
 }
 
-// MetadataPath, before an endpoint's path, is where RFC 9728 says who issues its tokens.
+// MetadataPath goes before an endpoint's path, to where RFC 9728 says who issues its tokens.
 const MetadataPath = "/.well-known/oauth-protected-resource"
 
 // Path returns the path of a source's endpoint, or of the merged one for "".
@@ -101,7 +101,7 @@ func (id *Identity) expiry() <-chan time.Time {
 	return time.After(time.Until(id.Expires))
 }
 
-// ErrRevoked, from Identity.Valid, also ends the sessions and streams that the credential opened.
+// ErrRevoked is the error from Identity.Valid that also ends the sessions and streams that the credential opened.
 var ErrRevoked = errors.New("the credential has been revoked or has expired")
 
 // CheckCallerName reports why a token or --as cannot give a caller this name.

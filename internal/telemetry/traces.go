@@ -44,7 +44,7 @@ func parseContext(text string) traceContext {
 	if m == nil || m[1] == "ff" || m[1] == "00" && m[5] != "" || strings.Trim(m[2], "0") == "" || strings.Trim(m[3], "0") == "" {
 		return traceContext{}
 	}
-	return traceContext{strings.Clone(m[2]), strings.Clone(m[3]), strings.Contains("13579bdf", m[4])}
+	return traceContext{strings.Clone(m[2]), strings.Clone(m[3]), strings.ContainsAny(m[4], "13579bdf")}
 }
 
 func (c traceContext) String() string {
