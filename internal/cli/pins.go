@@ -86,6 +86,9 @@ func pinsDiffCommand(a *app) *cobra.Command {
 				return err
 			}
 			changes, err := pins.Changes(strings.Join(args, ""))
+			if err == nil {
+				changes, err = a.maskedChanges(changes)
+			}
 			if err != nil {
 				return err
 			}
@@ -103,6 +106,21 @@ func pinsDiffCommand(a *app) *cobra.Command {
 	}
 	l.flags(cmd, 0)
 	return cmd
+}
+
+// maskedChanges returns a copy to show, since a definition may repeat a secret. A host gets the same masks.
+func (a *app) maskedChanges(changes []pin.Change) ([]pin.Change, error) {
+	redactor, err := a.serverRedactor()
+	if err != nil {
+		return nil, err
+	}
+	changes = slices.Clone(changes)
+	for i := range changes {
+		c := &changes[i]
+		c.Pinned.Definition, _ = redactor.JSON(c.Pinned.Definition)
+		c.Offered.Definition, _ = redactor.JSON(c.Offered.Definition)
+	}
+	return changes, nil
 }
 
 func (a *app) showChanges(changes []pin.Change) {
@@ -167,7 +185,11 @@ func pinsAcceptCommand(a *app) *cobra.Command {
 				fmt.Fprintln(a.err, "Nothing waits for review.")
 				return nil
 			}
-			a.showChanges(changes)
+			shown, err := a.maskedChanges(changes)
+			if err != nil {
+				return err
+			}
+			a.showChanges(shown)
 			waiting := len(changes)
 			changes = slices.DeleteFunc(changes, func(c pin.Change) bool { return c.State == pin.Unverified })
 			if len(changes) > 0 {

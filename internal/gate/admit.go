@@ -87,6 +87,11 @@ func (g *Gate) quarantine(o *Offer) *Refusal {
 		return &Refusal{Status: ledger.Quarantined, Rule: RulePin, Message: fmt.Sprintf(
 			"Sluice has quarantined this %s because %s. Only this machine's administrator can add it.", o.kind, o.Reason)}
 	}
+	if o.State == pin.Unverified { // review cannot lift this
+		return &Refusal{Status: ledger.Quarantined, Rule: RulePin, Message: fmt.Sprintf(
+			"Sluice has quarantined this %s because %s. It cannot be used until it has a valid signature; a person can check %s, and signing in sluice.yaml.",
+			o.kind, o.Reason, g.command("trust", "list"))}
+	}
 	label := pin.Label(o.Source.Name, o.kind, o.Name)
 	return &Refusal{Status: ledger.Quarantined, Rule: RulePin, Message: fmt.Sprintf(
 		"Sluice has quarantined this %s because %s. It cannot be used until a person reviews it with %s and accepts it with %s.",

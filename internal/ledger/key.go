@@ -43,6 +43,9 @@ func newSigner(ring, generation *keys.Ring) *signer {
 // Sign implements note.Signer.
 func (s *signer) Sign(msg []byte) ([]byte, error) { return ed25519.Sign(s.key, msg), nil }
 
+// Box returns a Box under the ledger's keys, for state that changes together with its entries.
+func (l *Ledger) Box(purpose string) keys.Box { return l.ring.Box(purpose) }
+
 // FirstKey returns the public key that the ledger began with. It verifies
 // everything, because each key vouches for the next.
 func (l *Ledger) FirstKey() string { return l.first.public }

@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"sluice/internal/config"
+	"sluice/internal/keys"
 	"sluice/internal/ledger"
 	"sluice/internal/rawjson"
 	"sluice/internal/signed"
@@ -67,10 +68,12 @@ type Listing struct {
 type Pins struct {
 	store  *store.Store
 	ledger *ledger.Ledger
+	// box encrypts definitions, in which a server may repeat a secret that it was given.
+	box keys.Box
 }
 
 // Open returns the pins in s.
-func Open(s *store.Store, l *ledger.Ledger) *Pins { return &Pins{s, l} }
+func Open(s *store.Store, l *ledger.Ledger) *Pins { return &Pins{s, l, l.Box("pinned definitions")} }
 
 // Reconcile returns the status of each item, having pinned what first use
 // covers and recorded what waits for review. It writes only if there is news.
@@ -81,7 +84,7 @@ func (p *Pins) Reconcile(cfg config.Pins, l *Listing) ([]Status, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := round{listing: l, offers: offers, strict: cfg.Strict()}
+	r := round{pins: p, listing: l, offers: offers, strict: cfg.Strict()}
 	if err := r.judge(p.store); err != nil {
 		return nil, err
 	}
@@ -106,7 +109,7 @@ func (p *Pins) Reconcile(cfg config.Pins, l *Listing) ([]Status, error) {
 // Pinned returns, in order, the pinned items that a source last offered to a
 // profile, so that it can be listed without being started.
 func (p *Pins) Pinned(source, profile string) ([]Item, error) {
-	records, err := loadRecords(p.store, source)
+	records, err := p.loadRecords(p.store, source)
 	records = slices.DeleteFunc(records, func(r *record) bool {
 		return r.profile != profile || r.place == 0 || r.kind == App || r.waits()
 	})

@@ -143,8 +143,8 @@ func scanText(row store.Row) (text string, err error) {
 	return text, err
 }
 
-func loadRecords(db store.Reader, source string) ([]*record, error) {
-	records, err := store.All(db, scanRecord, `SELECT kind, name, profile, place, founding, pinned_at,
+func (p *Pins) loadRecords(db store.Reader, source string) ([]*record, error) {
+	records, err := store.All(db, p.scanRecord, `SELECT kind, name, profile, place, founding, pinned_at,
 		pin_hash, pin_definition, pin_provenance, offer_hash, offer_definition, offer_provenance, offer_problem
 		FROM pins WHERE source = $1 ORDER BY kind DESC, name, profile`, source)
 	if err != nil {
@@ -153,12 +153,13 @@ func loadRecords(db store.Reader, source string) ([]*record, error) {
 	return records, nil
 }
 
-func scanRecord(row store.Row) (*record, error) {
+func (p *Pins) scanRecord(row store.Row) (*record, error) {
 	var r record
 	var pinProvenance, offerProvenance []byte
 	err := row.Scan(&r.kind, &r.name, &r.profile, &r.place, &r.founding, &r.pinnedAt,
 		&r.pin.Hash, (*[]byte)(&r.pin.Definition), &pinProvenance,
 		&r.offer.Hash, (*[]byte)(&r.offer.Definition), &offerProvenance, &r.offer.problem)
+	err = errors.Join(err, p.unseal(&r.pin), p.unseal(&r.offer.Version))
 	if len(pinProvenance) > 0 {
 		err = errors.Join(err, json.Unmarshal(pinProvenance, &r.pin.Provenance))
 	}
@@ -168,8 +169,22 @@ func scanRecord(row store.Row) (*record, error) {
 	return &r, err
 }
 
+func (p *Pins) seal(v Version) []byte {
+	if len(v.Definition) == 0 {
+		return nil
+	}
+	return p.box.Seal(v.Definition, []byte(v.Hash))
+}
+
+func (p *Pins) unseal(v *Version) (err error) {
+	if len(v.Definition) > 0 {
+		v.Definition, err = p.box.Open(v.Definition, []byte(v.Hash))
+	}
+	return err
+}
+
 // save writes r, or deletes it if it holds neither a pin nor an offer.
-func (r *record) save(tx *store.Tx, source string) error {
+func (p *Pins) save(tx *store.Tx, source string, r *record) error {
 	err := tx.Exec(`DELETE FROM pins WHERE source = $1 AND kind = $2 AND name = $3 AND profile = $4`,
 		source, string(r.kind), r.name, r.profile)
 	if err != nil || r.pin.Hash == "" && !r.waits() {
@@ -183,6 +198,6 @@ func (r *record) save(tx *store.Tx, source string) error {
 		pin_hash, pin_definition, pin_provenance, offer_hash, offer_definition, offer_provenance, offer_problem)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)`,
 		source, string(r.kind), r.name, r.profile, r.place, founding, r.pinnedAt,
-		r.pin.Hash, []byte(r.pin.Definition), []byte(r.pin.provenance()),
-		r.offer.Hash, []byte(r.offer.Definition), []byte(r.offer.provenance()), r.offer.problem)
+		r.pin.Hash, p.seal(r.pin), []byte(r.pin.provenance()),
+		r.offer.Hash, p.seal(r.offer.Version), []byte(r.offer.provenance()), r.offer.problem)
 }

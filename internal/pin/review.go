@@ -77,7 +77,7 @@ func (p *Pins) each(selector string, f func(source string, item siblings)) error
 		sources = []string{source}
 	}
 	for _, source := range sources {
-		records, err := loadRecords(p.store, source)
+		records, err := p.loadRecords(p.store, source)
 		if err != nil {
 			return err
 		}
@@ -210,7 +210,7 @@ func (p *Pins) Accept(changes []Change, by string, authority signed.Authority) e
 		sources := map[string]map[key]siblings{}
 		for _, c := range changes {
 			if sources[c.Source] == nil {
-				records, err := loadRecords(tx, c.Source)
+				records, err := p.loadRecords(tx, c.Source)
 				if err != nil {
 					return nil, err
 				}
@@ -226,7 +226,7 @@ func (p *Pins) Accept(changes []Change, by string, authority signed.Authority) e
 					return nil, fmt.Errorf("%s cannot be accepted, because %s; see `sluice trust list` and signing in sluice.yaml", c.Label(), r.offer.problem)
 				}
 				r.setPin(c.Offered, item)
-				if err := r.save(tx, c.Source); err != nil {
+				if err := p.save(tx, c.Source, r); err != nil {
 					return nil, err
 				}
 				e := entry(c.Source, r, Pinned, byReview, c.Pinned.Hash)

@@ -24,6 +24,7 @@ const (
 
 // round compares one listing with the store.
 type round struct {
+	pins    *Pins
 	listing *Listing
 	offers  []offer
 	strict  bool
@@ -58,7 +59,7 @@ func (r *round) judge(db store.Reader) error {
 	if err != nil {
 		return err
 	}
-	records, err := loadRecords(db, l.Source)
+	records, err := r.pins.loadRecords(db, l.Source)
 	if err != nil {
 		return err
 	}
@@ -239,7 +240,7 @@ func (r *round) save(tx *store.Tx) error {
 		}
 	}
 	for _, rec := range r.dirty {
-		if err := rec.save(tx, l.Source); err != nil {
+		if err := r.pins.save(tx, l.Source, rec); err != nil {
 			return err
 		}
 	}
