@@ -238,11 +238,21 @@ func (a *Admitted) entry(status, rule string) *ledger.Record {
 // shown returns the arguments, with those that the tool calls secret masked.
 func (a *Admitted) shown() rawjson.Value {
 	args := a.action.Args
-	if a.offer != nil {
-		for _, name := range a.offer.traits.Secret {
-			if rawjson.Get(args, name) != nil {
-				args = rawjson.Set(args, rawjson.Quote(redact.Mask("argument")), name)
-			}
+	if a.offer == nil || len(a.offer.traits.Secret) == 0 {
+		return args
+	}
+	withheld := rawjson.Set(nil, rawjson.Quote(redact.Mask("argument")), "arguments")
+	if args.Kind() != '{' {
+		return withheld
+	}
+	declared := rawjson.Get(a.offer.Definition, "inputSchema", "properties")
+	for member := range rawjson.Members(a.action.Args) {
+		name := string(member)
+		if rawjson.Get(declared, name) == nil { // it may be a secret one, misspelt
+			return withheld
+		}
+		if slices.Contains(a.offer.traits.Secret, name) {
+			args = rawjson.Set(args, rawjson.Quote(redact.Mask("argument")), name)
 		}
 	}
 	return args
