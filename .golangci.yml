@@ -16,4 +16,4 @@ formatters:
     goimports:
       local-prefixes: [sluice]
 issues: {max-issues-per-linter: 0, max-same-issues: 0}
-run: {allow-serial-runners: true}
+run: {allow-serial-runners: true, build-tags: [vectors]}

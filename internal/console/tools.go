@@ -80,6 +80,7 @@ func (v *visit) tools() (p toolList, err error) {
 		}
 		p.MoreChanges = max(0, len(changes)-changesPage)
 		for _, c := range changes[:len(changes)-p.MoreChanges] {
+			c.Pinned.Definition, c.Offered.Definition = v.gate.Redact(c.Pinned.Definition), v.gate.Redact(c.Offered.Definition)
 			p.Changes = append(p.Changes, review(c))
 		}
 	}
@@ -91,7 +92,7 @@ func (v *visit) tools() (p toolList, err error) {
 	}
 	for _, s := range all[from:min(len(all), from+toolsPage)] {
 		it := item{Summary: s, ReadOnly: rawjson.IsTrue(rawjson.Get(s.Definition, "annotations", "readOnlyHint"))}
-		it.Description, _, _ = strings.Cut(strings.TrimSpace(rawjson.Text(rawjson.Get(s.Definition, "description"))), "\n")
+		it.Description, _, _ = strings.Cut(strings.TrimSpace(rawjson.Text(v.gate.Redact(rawjson.Get(s.Definition, "description")))), "\n")
 		if server := v.gate.Config().Servers[p.Source]; server != nil && s.Kind == pin.Tool {
 			it.Labels = policy.Labels(server, s.Name, s.Definition)
 		}

@@ -230,7 +230,7 @@ func (a *Admitted) entry(status, rule string) *ledger.Record {
 	}
 	// Without the tool, nothing says which of a built-in source's arguments are secret.
 	if a.offer != nil || a.mount != nil && !a.mount.Builtin {
-		r.Keep = a.gate.redactJSON(a.shown())
+		r.Keep = a.gate.Redact(a.shown())
 	}
 	return r
 }

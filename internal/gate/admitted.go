@@ -138,7 +138,7 @@ func (a *Admitted) Notify(method string, params rawjson.Value) {
 		a.gate.notify(c.Source, a.peer, c.Host, method, params)
 		return
 	}
-	params = a.gate.redactJSON(rawjson.Delete(params, "progressToken"))
+	params = a.gate.Redact(rawjson.Delete(params, "progressToken"))
 	done := rawjson.Float(rawjson.Get(params, "progress"))
 	if last := a.progress.Load(); last > 0 && done < last {
 		return

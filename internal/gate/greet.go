@@ -50,7 +50,7 @@ func (g *Gate) Greet(ctx context.Context, p *Peer) (rawjson.Value, error) {
 	if instructions != nil {
 		greeting = rawjson.Set(greeting, rawjson.Quote(strings.Join(instructions, "\n\n")), "instructions")
 	}
-	return g.redactJSON(greeting), nil
+	return g.Redact(greeting), nil
 }
 
 func (m *Mount) shared() bool { return m.Server != nil && m.Server.Shared }

@@ -99,7 +99,7 @@ func (g *Gate) notify(source string, p *Peer, host Listening, method string, par
 	host.Notify(method, params)
 }
 
-// redactResult is redactJSON for a value that may hold binary blocks.
+// redactResult is Redact for a value that may hold binary blocks.
 func (g *Gate) redactResult(v rawjson.Value) rawjson.Value {
 	redactor, err := g.vault.Redactor()
 	if err != nil {

@@ -112,7 +112,7 @@ func (g *Gate) listResources(ctx context.Context, p *Peer, method string) (*List
 			if p.Endpoint == "" {
 				item = r.expose(mounts[i].Name, item, member)
 			}
-			list.items = append(list.items, g.redactJSON(item))
+			list.items = append(list.items, g.Redact(item))
 		}
 	}
 	return list, nil

@@ -158,7 +158,7 @@ func (a *Admitted) redactError(err error) (rawjson.Value, error) {
 		return nil, &masked
 	}
 	if e, ok := errors.AsType[*mcp.Error](err); ok {
-		return nil, &mcp.Error{Raw: g.redactJSON(e.Raw)}
+		return nil, &mcp.Error{Raw: g.Redact(e.Raw)}
 	}
 	if a.call.Method == toolsCall {
 		return g.failure(err), nil
@@ -190,8 +190,8 @@ func (g *Gate) failure(err error) rawjson.Value {
 	return mcp.Failure(mcp.TextResult(g.masked(err).Error()))
 }
 
-// redactJSON masks secrets in a value. If they cannot be known, nothing of the value is left.
-func (g *Gate) redactJSON(v rawjson.Value) rawjson.Value {
+// Redact masks secrets in a value. If they cannot be known, nothing of the value is left.
+func (g *Gate) Redact(v rawjson.Value) rawjson.Value {
 	redactor, err := g.vault.Redactor()
 	if err != nil {
 		return mcp.Empty
@@ -200,7 +200,7 @@ func (g *Gate) redactJSON(v rawjson.Value) rawjson.Value {
 	return v
 }
 
-// redactText is redactJSON for text.
+// redactText is Redact for text.
 func (g *Gate) redactText(text []byte) []byte {
 	redactor, err := g.vault.Redactor()
 	if err != nil {

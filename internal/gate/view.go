@@ -283,7 +283,7 @@ func (g *Gate) show(o *Offer, merged, modern bool) rawjson.Value {
 	if output := rawjson.Get(definition, "outputSchema"); !modern && output != nil && rawjson.Text(rawjson.Get(output, "type")) != "object" {
 		definition = rawjson.Delete(definition, "outputSchema") // a legacy host would refuse the whole list
 	}
-	return g.redactJSON(definition)
+	return g.Redact(definition)
 }
 
 // sleeping is a source's catalog as its pins gave it in one epoch.
