@@ -3,6 +3,7 @@ package mcp
 import (
 	"context"
 	"io"
+	"runtime"
 	"slices"
 	"sync"
 )
@@ -97,6 +98,7 @@ func (w *Writer) signal() {
 func (w *Writer) run() {
 	defer close(w.done)
 	for range w.wake {
+		runtime.Gosched() // so that senders who are ready to run share this write
 		w.mu.Lock()
 		batch, closed := w.backlog, w.err != nil
 		w.backlog = nil
