@@ -67,7 +67,6 @@ func manySuite(e *env) error {
 		return err
 	}
 	report("list of 2,000 tools from 50 servers", short(t), goal(t < 5*time.Millisecond, "< 5ms"))
-	// Seldom asked, every server is listed afresh.
 	var cold []time.Duration
 	for range 5 {
 		time.Sleep(1200 * time.Millisecond)

@@ -259,7 +259,8 @@ func (x *exchange) crossOrigin(origin string) bool {
 func (x *exchange) reply(status int, m *mcp.Message) {
 	x.SetStatusCode(status)
 	x.SetContentType("application/json")
-	x.Response.SwapBody(m.AppendTo(slices.Grow(x.Response.SwapBody(nil)[:0], m.Size())))
+	// Not into fasthttp's own buffer, which an idle connection would keep at its largest.
+	x.Response.SetBodyRaw(m.AppendTo(make([]byte, 0, m.Size())))
 }
 
 func (x *exchange) refuse(status int, format string, args ...any) {

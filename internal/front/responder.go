@@ -140,7 +140,8 @@ func (r *responder) finishRaw(reply []byte) {
 		_ = w.SendRaw(context.Background(), slices.Concat([]byte("data: "), reply, []byte("\n\n"))) // as in finish
 		r.endStream(w)
 	case reply != nil:
-		r.x.Success("application/json", reply)
+		r.x.SetContentType("application/json")
+		r.x.Response.SetBodyRaw(reply)
 	default:
 		r.x.SetStatusCode(http.StatusAccepted)
 	}

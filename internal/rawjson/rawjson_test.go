@@ -74,6 +74,16 @@ func TestEditsAgreeWithADecoder(t *testing.T) {
 	})
 }
 
+func TestStringEnd(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		pieces := rapid.SampledFrom([]string{`"`, `\`, "a", "#", strings.Repeat("a", 70)})
+		s := Quote(strings.Join(rapid.SliceOfN(pieces, 0, 60).Draw(t, "text"), ""))
+		if got := StringEnd(append(s, `,"\"","\"","\""`...), 0); got != len(s) {
+			t.Fatalf("%s ends at %d, not %d", s, got, len(s))
+		}
+	})
+}
+
 func TestSetFollowsAPath(t *testing.T) {
 	for _, c := range [][3]string{
 		{``, `1`, `{"a":{"b":1}}`},

@@ -106,7 +106,7 @@ func (in *instance) list(ctx context.Context, c *conn, p *gate.Peer, need gate.N
 		l = &listing{conn: c}
 		in.lists[key] = l
 	}
-	since := c.believedSince(l, need)
+	since := c.believedSince(l, need, p.Merged)
 	if need == gate.ToCall && l.err == nil && l.asked.After(l.changed) && l.asked.Before(since) && c.idleFor() == 0 {
 		// A list could queue behind a long call, so this call does not wait for it.
 		l.refresh(key, client)
@@ -142,7 +142,7 @@ func (in *instance) list(ctx context.Context, c *conn, p *gate.Peer, need gate.N
 }
 
 // believedSince returns the earliest time at which a list may have been asked for, to serve a need.
-func (c *conn) believedSince(l *listing, need gate.Need) time.Time {
+func (c *conn) believedSince(l *listing, need gate.Need, merged bool) time.Time {
 	now, age := time.Now(), localAge
 	if c.launch.url != nil && !web.Loopback(c.launch.url.Hostname()) {
 		age = remoteAge
@@ -158,6 +158,8 @@ func (c *conn) believedSince(l *listing, need gate.Need) time.Time {
 			return time.Time{}
 		}
 		age = min(age, l.catalog.TTL)
+	case need == gate.ToList && merged: // it would have announced a change, and a call checks anyway
+		age = remoteAge
 	}
 	if since := now.Add(-age); since.After(l.changed) {
 		return since
