@@ -101,7 +101,7 @@ func parseStatement(text string) (*Statement, error) {
 
 // Word says who gives an answer or makes a change, and how that is known.
 type Word struct {
-	// By names the person, such as "user:ada". A signature's approver replaces it.
+	// By names the person, as "user:NAME". A signature's approver replaces it.
 	By string `json:"by"`
 	// Via is the way that it came: "cli", "host", "console" or "nostr".
 	Via string `json:"via"`

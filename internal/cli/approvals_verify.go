@@ -20,7 +20,7 @@ func approvalsVerify(a *app) *cobra.Command {
 		Use:   "verify FILE",
 		Short: "Check approvers' signatures in ledger entries, offline",
 		Example: "  sluice ledger list --kind approval --limit 0 --json > approvals.json\n" +
-			"  sluice approvals verify approvals.json --signer ada.pub",
+			"  sluice approvals verify approvals.json --signer on-call.pub",
 		Args: cobra.ExactArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
 			trusted, err := a.trustedSigners(signers)

@@ -45,7 +45,7 @@ func approverAdd(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "add NAME PUBLIC-KEY",
 		Short:   "Enrol a person's key; from the first one on, only signatures count",
-		Example: "  sluice approver add ada ~/.ssh/id_ed25519_sk.pub",
+		Example: "  sluice approver add on-call ~/.ssh/id_ed25519_sk.pub",
 		Args:    cobra.ExactArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			key, err := readApproverKey(args[1])

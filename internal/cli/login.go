@@ -63,7 +63,7 @@ func loginCommand(a *app) *cobra.Command {
 		Short: "Sign in to a remote server",
 		Long: "Sign in to a configured source, or to a URL that `sluice wrap` guards. The tokens go in the vault,\n" +
 			"and running hosts use them at once. It also asks for a person's own keys, where the source takes them.",
-		Example: "  sluice login tracker\n  sluice login https://tracker.example/mcp --no-browser\n  sluice login tracker --user alice",
+		Example: "  sluice login tracker\n  sluice login https://tracker.example/mcp --no-browser\n  sluice login tracker --user u1024",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			name, configured, err := f.target(a, args[0])
@@ -229,7 +229,7 @@ func logoutCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "logout SOURCE|URL",
 		Short:   "End a login, and forget its tokens",
-		Example: "  sluice logout tracker\n  sluice logout tracker --user alice",
+		Example: "  sluice logout tracker\n  sluice logout tracker --user u1024",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			name, server, err := f.target(a, args[0])

@@ -47,7 +47,7 @@ func oidcCommand(a *app) *cobra.Command {
 		Short: "Refuse the tokens that a caller has now, and sign them out of the console",
 		Long: "This holds for the next call on every replica. Tokens that the provider issues later are taken,\n" +
 			"so disable the account there first. CALLER is as `sluice ledger list` shows it.",
-		Example: "  sluice oidc revoke user:alice@example.com",
+		Example: "  sluice oidc revoke user:u1024",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
 			name := args[0]
