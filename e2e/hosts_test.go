@@ -85,6 +85,12 @@ func (a agentHost) run(h *home, token string, calls ...string) string {
 		entry = fmt.Sprintf(a.http, agentSluiceURL, token)
 	}
 	h.write(a.file, fmt.Sprintf(a.settings, entry))
+	return a.runAsSet(h, script, calls...)
+}
+
+// runAsSet is run with the host's settings as they stand, under a script that ends by running the model.
+func (a agentHost) runAsSet(h *home, script string, calls ...string) string {
+	h.t.Helper()
 	var flags []string
 	for _, call := range slices.Concat(a.first, calls) {
 		flags = append(flags, "-call", call)
@@ -102,16 +108,21 @@ func (a agentHost) run(h *home, token string, calls ...string) string {
 	return requests[len(requests)-1]
 }
 
-// TestRealHosts has each host read and be held on a write over stdio, and then,
-// once a person has approved that write, repeat it over HTTP. Claude Code and
-// Codex are sent the approval form, and cancel it.
-func TestRealHosts(t *testing.T) {
-	t.Parallel()
+func needHosts(t *testing.T) {
+	t.Helper()
 	sluicetest.Peers(t)
 	if isolated(t.Context(), "").Run() != nil {
 		sluicetest.Missing(t, "unshare, ip and the right to make namespaces")
 	}
 	must(t, buildModel())
+}
+
+// TestRealHosts has each host read and be held on a write over stdio, and then,
+// once a person has approved that write, repeat it over HTTP. Claude Code and
+// Codex are sent the approval form, and cancel it.
+func TestRealHosts(t *testing.T) {
+	t.Parallel()
+	needHosts(t)
 	for _, a := range agentHosts {
 		t.Run(a.program, func(t *testing.T) {
 			t.Parallel()

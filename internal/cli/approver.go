@@ -125,7 +125,7 @@ func approverRemove(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "remove {NAME | FINGERPRINT}",
 		Short:   "Remove a key; what it signed stops counting",
-		Example: "  sluice approver remove ada",
+		Example: "  sluice approver remove on-call",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			desk, err := a.desk()
