@@ -9,6 +9,8 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -76,7 +78,24 @@ func newRoot(a *app) *cobra.Command {
 	for _, command := range commands {
 		root.AddCommand(command(a))
 	}
+	for _, topic := range helpTopics {
+		root.AddGroup(&cobra.Group{ID: topic.title, Title: topic.title})
+		for _, cmd := range root.Commands() {
+			if slices.Contains(strings.Fields(topic.commands), cmd.Name()) {
+				cmd.GroupID = topic.title
+			}
+		}
+	}
 	return root
+}
+
+// helpTopics order the help. A command in none of them comes last.
+var helpTopics = []struct{ title, commands string }{
+	{"Set up:", "demo import restore add remove login logins logout doctor"},
+	{"Serve and call:", "wrap mcp serve token tools call logs"},
+	{"Decide:", "approvals console allow pins policy flow approver"},
+	{"Prove:", "ledger attest receipts pass publisher trust"},
+	{"Built-in sources:", "secret chat host node evidence"},
 }
 
 // group returns a command that only holds others, and borrows their examples.
