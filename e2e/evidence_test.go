@@ -219,13 +219,14 @@ func TestEvidenceRefusesUnsafeSettings(t *testing.T) {
 		"HAIDAA_OUTBOX_DIR=loose":                  "chmod 700",
 		"HAIDAA_TRANSPORT=http":                    "unset HAIDAA_TOKEN",
 	} {
-		h.env = append(base, variable) //nolint:gocritic // base is clipped
+		h.env = append(base, variable)
 		contains(t, h.fail("mcp", "evidence"), want)
 	}
 	h.env = base
 	refusal := h.fail("call", "evidence/haidaa_draft_event", evidenceClaim)
 	contains(t, refusal, "schema_mismatch")
-	h.configure(refusal[strings.Index(refusal, "evidence: {"):])
+	_, advice, _ := strings.Cut(refusal, "evidence: {")
+	h.configure("evidence: {" + advice)
 	contains(t, h.run("call", "evidence/haidaa_draft_event", evidenceClaim), "550e8400")
 }
 
@@ -258,7 +259,8 @@ func TestEvidenceAnonymousHTTP(t *testing.T) {
 	equal(t, "its own Origin", status(list, "Origin", "http://127.0.0.1:"+port), 403)
 	equal(t, "a large body", status(list+strings.Repeat(" ", 128<<10)), 413)
 	served := 0
-	for ; served < 200 && status(list) == 200; served++ {
+	for served < 200 && status(list) == 200 {
+		served++
 	}
 	if served < 55 || served == 200 {
 		t.Fatalf("%d more requests were served", served)

@@ -131,7 +131,7 @@ func (l *Ledger) encode(r *Record) error {
 		detail = append(append(detail, kept), keep...)
 	}
 	var err error
-	if r.leaf, err = r.Entry.appendJSON(make([]byte, 0, 256+2*len(r.Definition)+len(r.Data))); err != nil {
+	if r.leaf, err = r.appendJSON(make([]byte, 0, 256+2*len(r.Definition)+len(r.Data))); err != nil {
 		return fmt.Errorf("encode a ledger entry: %w", err)
 	}
 	if len(r.leaf) > maxEntry {

@@ -101,8 +101,9 @@ func findUnsigned(spans []span, text []byte, end int) ([]span, int) {
 	if !flag && !element || !a.readName(text, end) {
 		return spans, end
 	}
-	rest, found := text[start:min(start+longest, len(text))], false
+	var found bool
 	if element {
+		rest := text[start:min(start+longest, len(text))]
 		a.value, _, found = bytes.Cut(rest, []byte("</"+string(a.written)+">"))
 		found = found && !bytes.ContainsAny(a.value, "<\"\\\n") && a.secretInQuotes()
 	} else { // after --secret comes a secret's name
