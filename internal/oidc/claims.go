@@ -41,6 +41,11 @@ func scopesOf(claims rawjson.Value) []string {
 	return strings.Fields(strings.Join(append(texts(rawjson.Get(claims, "scope")), texts(rawjson.Get(claims, "scp"))...), " "))
 }
 
+// prefixed reports whether a name could be another caller's, as the console, approvals and personal logins spell it.
+func prefixed(name string) bool {
+	return strings.HasPrefix(name, UserPrefix) || strings.HasPrefix(name, ClientPrefix) || strings.HasPrefix(name, "nostr:")
+}
+
 // callerOf returns who verified claims describe.
 func callerOf(claims rawjson.Value, use config.Claims) (*policy.Caller, error) {
 	text := func(name string) string { return rawjson.Text(claim(claims, name)) }
@@ -56,9 +61,8 @@ func callerOf(claims rawjson.Value, use config.Claims) (*policy.Caller, error) {
 	switch c.Name = prefix + name; {
 	case name == "":
 		return nil, fmt.Errorf("the token has no claim %q to name its caller (oidc.claims.name)", use.Name)
-	// With the prefix, one person's name would be another's as the console and approvals spell it.
-	case len(name) > 255 || name != strings.TrimSpace(name) || strings.ContainsFunc(name, visible.Hidden) || strings.HasPrefix(name, UserPrefix):
-		return nil, fmt.Errorf("the claim %q cannot name a caller: it must be up to 255 printable bytes, not starting with %s", use.Name, UserPrefix)
+	case len(name) > 255 || name != strings.TrimSpace(name) || strings.ContainsFunc(name, visible.Hidden) || prefixed(name):
+		return nil, fmt.Errorf("the claim %q cannot name a caller: it must be up to 255 printable bytes, with no user:, client: or nostr: at its start", use.Name)
 	case use.Name == "email" && verified == "false":
 		return nil, errors.New("the provider has not verified this email address")
 	case rawjson.Get(claims, "_claim_names", use.Groups) != nil: // a rule that denies a group would miss

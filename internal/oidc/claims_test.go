@@ -26,6 +26,9 @@ func TestCallerOf(t *testing.T) {
 		{usual, `{"sub":7}`, `no claim "sub"`},
 		{usual, `{"sub":"a\u202eb"}`, "cannot name"},
 		{usual, `{"sub":"a\nb"}`, "cannot name"},
+		{usual, `{"sub":"client:robot"}`, "cannot name"},
+		{usual, `{"sub":"nostr:npub1"}`, "cannot name"},
+		{usual, `{"sub":"urn:people:a"}`, "user:urn:people:a urn:people:a"},
 	} {
 		caller, err := callerOf(rawjson.Value(c.claims), c.use)
 		got := fmt.Sprint(err)
