@@ -35,8 +35,7 @@ func TestLoginOfEachPerson(t *testing.T) {
 	h.configure("servers: {notes: {url: '" + g.url + "', auth: {per_user: true}}}\nhttp: {anonymous: [notes]}")
 	address, _ := h.serve()
 	site, whoami := strings.TrimSuffix(address, "/mcp"), `{"who": "ACCOUNT"}`
-	// The two agents have one name.
-	adasToken, bosToken := h.token("agent", "--owner", "ada"), h.token("agent", "--owner", "bo")
+	adasToken, bosToken := h.token("adas-agent", "--owner", "ada"), h.token("bos-agent", "--owner", "bo")
 	ada, bo := new(host).http(t, address, adasToken), (&host{capabilities: opensPages}).http(t, address, bosToken)
 
 	equal(t, "the number of tools", len(ada.tools()), 0)
@@ -80,7 +79,7 @@ func TestLoginWithEachPersonsKey(t *testing.T) {
 	h := newHome(t, "servers: {tool: {command: mock, env: {API_KEY: '${secret:@me/api}'}}}\nredaction: {exempt_results: [tool/env]}")
 	address, _ := h.serve()
 	site, args := strings.TrimSuffix(address, "/mcp"), `{"text": "API_KEY"}`
-	ada := new(host).http(t, address, h.token("agent", "--owner", "ada"))
+	ada := new(host).http(t, address, h.token("adas-agent", "--owner", "ada"))
 	equal(t, "the number of tools", len(ada.tools()), 0)
 	contains(t, mcp.ResultText(ada.call("tool__env", args)), "sluice login tool --user ada`")
 	equal(t, "the exit status without a key", h.try("", "login", "tool", "--user", "ada").status, 1)
@@ -88,7 +87,7 @@ func TestLoginWithEachPersonsKey(t *testing.T) {
 	ada.hear("notifications/tools/list_changed")
 
 	// A modern host says yes as it opens the page, and its call then waits for the person.
-	bo := (&host{modern: true, capabilities: opensPages}).http(t, address, h.token("agent", "--owner", "bo"))
+	bo := (&host{modern: true, capabilities: opensPages}).http(t, address, h.token("bos-agent", "--owner", "bo"))
 	asked := rawjson.Get(bo.call("tool__env", args), "inputRequests", "sluice/sign-in")
 	answer := func(action string) string {
 		return string(rawjson.Set(rawjson.Value(callParams("tool__env", args)), rawjson.Quote(action), "inputResponses", "sluice/sign-in", "action"))

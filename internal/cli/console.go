@@ -95,7 +95,8 @@ func (a *app) printLink(base *url.URL, who console.Person) error {
 	if err != nil {
 		return err
 	}
-	if base.Hostname() == "127.0.0.1" && base.Scheme == "http" { // browsers offer passkeys only to a name
+	// Browsers offer passkeys only to a name. But links to /connect are at http.url, and need a session there.
+	if base.Hostname() == "127.0.0.1" && base.Scheme == "http" && "http://"+base.Host != a.config.HTTP.URL {
 		base.Host = strings.Replace(base.Host, "127.0.0.1", "localhost", 1)
 	}
 	link, err := console.OpenSessions(state).Link(base.Scheme+"://"+base.Host, who, person())

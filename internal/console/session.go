@@ -118,9 +118,10 @@ func (s *Sessions) end(w http.ResponseWriter, r *http.Request) error {
 	return err
 }
 
-// EndAll ends every session and unopened link of a person.
+// EndAll ends every session and unopened link of a person, under either spelling of their name.
 func (s *Sessions) EndAll(tx *store.Tx, name string) error {
-	return drop(s.tickets, tx, func(found *session) bool { return found.Person.Name == name })
+	who := &Person{Name: name}
+	return drop(s.tickets, tx, func(found *session) bool { return who.named(found.Person.Name) })
 }
 
 // cookieName holds the port, so that consoles on one host do not sign each other out.

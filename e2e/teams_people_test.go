@@ -1,0 +1,61 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"testing"
+
+	"github.com/chromedp/chromedp"
+
+	"sluice/internal/mcp"
+)
+
+func TestConnectLinkLeadsThroughTheProvider(t *testing.T) {
+	c := newCompany(t, 0, "")
+	g := newGuarded(c.home)
+	c.configure(fmt.Sprintf(`
+servers: {notes: {url: %q, auth: {per_user: true}}}
+http: {url: %q}
+oidc:
+  issuer: %q
+  console: {client_id: console, client_secret: "${CONSOLE_SECRET}", viewers: [staff]}`, g.url, c.url, c.issuer))
+	c.add(c.serve())
+	c.add(c.serve())
+	alice, bob := c.agent("/mcp", c.accessToken("alice")), c.agent("/mcp", c.accessToken("bob"))
+	link := c.url + "/connect?source=notes&user=alice"
+	contains(t, mcp.ResultText(alice.call("notes__echo", `{}`)), link)
+
+	tab := openConsoleTab(t, link)
+	tab.await("h1", "Sign in to Sluice first")
+	_, err := chromedp.Run(tab.ctx, chromedp.Evaluate[string](`document.cookie = "who=alice"`))
+	must(t, err)
+	tab.click("main a", "Sign in")
+	tab.await("h2", "notes needs sign-in")
+	tab.click("[value=login]", "Sign in")
+	tab.await("h2", "notes connected")
+
+	for range 2 { // on each replica
+		contains(t, alice.ok("notes__echo", `{"who":"ACCOUNT"}`), "someone")
+	}
+	contains(t, mcp.ResultText(bob.call("notes__echo", `{}`)), c.url+"/connect?source=notes&user=bob")
+	bobs := c.browser("bob")
+	c.signIn(bobs)
+	equal(t, "the status of her link for him", visit(t, bobs, link, nil).status, http.StatusForbidden)
+	contains(t, visit(t, bobs, c.url+"/connect", nil).body, "needs sign-in")
+}
+
+// A session belongs to one host name, so the console's link must be for the name that /connect is at.
+func TestConnectLinkAtAnAddressInHTTPURL(t *testing.T) {
+	t.Parallel()
+	b, h := newBalancer(t), newHome(t, "")
+	h.configure(fmt.Sprintf("servers: {tool: {command: mock, env: {KEY: '${secret:@me/api}'}}}\nhttp: {url: %q}", b.url))
+	b.add(h.serve())
+	ada, link := new(host).http(t, b.url+"/mcp", h.token("agent", "--owner", "ada")), b.url+"/connect?source=tool&user=ada"
+	contains(t, mcp.ResultText(ada.call("tool__echo", `{}`)), link)
+	adas, _ := h.browserOf("ada", b.url)
+	contains(t, visit(t, adas, link, nil).body, "needs your key")
+
+	// The link named her without the provider's prefix, and she is the same person.
+	h.try("", "oidc", "revoke", "user:ada")
+	equal(t, "the status once she is revoked", visit(t, adas, b.url+"/connect", nil).status, http.StatusUnauthorized)
+}
