@@ -59,3 +59,18 @@ func TestConnectLinkAtAnAddressInHTTPURL(t *testing.T) {
 	h.try("", "oidc", "revoke", "user:ada")
 	equal(t, "the status once she is revoked", visit(t, adas, b.url+"/connect", nil).status, http.StatusUnauthorized)
 }
+
+func TestPeoplesAgentsKeepTheirVaultsApart(t *testing.T) {
+	c := newCompany(t, 2, "vault: {permissions: [vault:read, vault:write]}\npolicy: {default: allow}")
+	c.newSecret("personal/alice:api")
+	alice, bob := vaultHost{c.agent("/mcp/vault", c.accessToken("alice"))}, vaultHost{c.agent("/mcp/vault", c.accessToken("bob"))}
+	alice.do("create_vault", `{"name":"hers"}`)
+	all := idsByName(alice.do("list_vaults", `{}`), "vaults")
+	equal(t, "the number of her vaults", len(all), 1)
+	hers := all["@user%3Aalice:hers"]
+	alice.do("list_secrets", `{"vault_id":%q}`, hers)
+	equal(t, "the number of his vaults", len(idsByName(bob.do("list_vaults", `{}`), "vaults")), 0)
+	equal(t, "his listing of hers", bob.outcome("list_secrets", `{"vault_id":%q}`, hers), "not_found")
+	contains(t, alice.do("audit_log", `{}`), "create_vault")
+	lacks(t, bob.do("audit_log", `{}`), "create_vault")
+}
