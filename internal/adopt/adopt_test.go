@@ -27,7 +27,7 @@ func planned(t *testing.T, held map[string]string, server config.Server) *Source
 }
 
 func TestSecretsLeaveAndComeBackTheSame(t *testing.T) {
-	const key = "Zq8xK2mVb7Lp4Rt9Wc3Ns6Hd"
+	const key, hexKey = "Zq8xK2mVb7Lp4Rt9Wc3Ns6Hd", "3f2b8c1e7a4d4e9bb6c291d0e5f7a8b3"
 	t.Setenv("HOST", "db.example")
 	run := func(args ...string) config.Server { return config.Server{Command: "x", Args: args} }
 	env := func(name, value string) config.Server {
@@ -41,6 +41,9 @@ func TestSecretsLeaveAndComeBackTheSame(t *testing.T) {
 		run("-c", "TOKEN="+key+" server"), run("-c", "server --api-key "+key), run("Server=db;Password=" + key + ";"),
 		env("API_KEY", key), env("ANYTHING", key), env("DATABASE_URL", "postgres://ada:"+key+"@${HOST}/x"), env("TOKEN", "$${A}"+key),
 		env("HEADERS", `{"Authorization": "Bearer `+key+`"}`), env("SLACK_WEBHOOK", "https://hooks.example/"+key),
+		env("AUTH_HEADER", "Bearer "+key), env("DSN", "ada:"+key+"@tcp(db:3306)/x"), env("DB_PW", key+"!"), run("--oauth2Bearer", key+"!"),
+		run("--config", `{"db":"postgres://ada:horse1234@db/x","apiKey":"`+key+`"}`), run("--config", `{"host":"${HOST}","apiKey":"`+key+`"}`),
+		{URL: "https://a.example/fc-" + hexKey + "/v2/mcp"}, {URL: "https://a.example/mcp?config=eyJ" + key + "%3D%3D"},
 		{URL: "https://a.example/s/" + key + "/mcp"}, {URL: "https://" + key + "@a.example"}, {URL: "https://a.example?x=1&token=" + key},
 		{URL: "https://a.example", Headers: map[string]string{"Authorization": "Bearer " + key}},
 	} {
@@ -49,18 +52,23 @@ func TestSecretsLeaveAndComeBackTheSame(t *testing.T) {
 			return s.Secrets[slices.IndexFunc(s.Secrets, func(i secret.Item) bool { return Vault+"/"+i.Name == ref })].Value, nil
 		})
 		want, _ := config.Expand(flat(&server), nil)
-		if strings.Contains(flat(s.Server), key) || got != want || err != nil || len(InlineSecrets(s.Server)) > 0 {
+		if strings.Contains(flat(s.Server), key) || strings.Contains(flat(s.Server), hexKey) || got != want || err != nil || len(InlineSecrets(s.Server)) > 0 {
 			t.Errorf("%s became %s, and then %s: %v", flat(&server), flat(s.Server), got, err)
 		}
 	}
 	for _, server := range []config.Server{
 		run("-y", "@modelcontextprotocol/server-filesystem@2025.8.21", "/home/ada/src", "--auth", "none", "--token-file", "/run/token", "--port=8080"),
 		run("mcp-remote", "https://a.example/some-long-lowercase-path/mcp?readonly=true"), run("-e", "GITHUB_TOKEN", "ghcr.io/github/github-mcp-server"),
-		env("TOKEN", "${HOST}"), env("USE_AUTH", "true"), env("MODE", "production"),
+		env("TOKEN", "${HOST}"), env("USE_AUTH", "true"), env("MODE", "production"), env("AUTH_HEADER", "Bearer ${HOST}"),
+		env("PLAN", "Basic subscription"), run("--config", `{"host":"db","projectId":"`+hexKey+`"}`),
 	} {
 		if s := planned(t, nil, server); len(s.Secrets) > 0 || flat(s.Server) != flat(&server) {
 			t.Errorf("%s became %s", flat(&server), flat(s.Server))
 		}
+	}
+
+	if s := planned(t, nil, run("postgres://ada:"+key+"@db/x")); s.Server.Args[0] != "postgres://ada:${secret:servers/s.url_password}@db/x" {
+		t.Error("a URL no longer shows where it leads:", s.Server.Args)
 	}
 
 	s := planned(t, map[string]string{"servers/s.TOKEN": "another"}, config.Server{Command: "docker", Args: []string{"run", "-e", "TOKEN=" + key}})

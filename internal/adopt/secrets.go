@@ -32,6 +32,14 @@ var (
 	setting = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`((?:([\w.-]+)=|--([\w-]+) +)["']?)([^\s;&"'$-][^\s;&"']*)`)
 	})
+	// jsonMember matches "name": "value".
+	jsonMember = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`("([\w.-]+)"\s*:\s*")((?:[^"\\]|\\.)+)`) })
+	// ownName and ownValue match what MCP servers' set-ups use, and redact.Secret passes over: a scheme
+	// with its token, a prefixed hexadecimal key, encoded JSON, and the password in a MySQL driver's address.
+	ownName  = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)(bearer|[_-]pw)$`) })
+	ownValue = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^(?:(?i:bearer) +\S{8,}|(?i:basic) +[A-Za-z0-9+/]{16,}=*|[a-z]{2}-[0-9a-f]{32}|eyJ[\w%+/=-]{20,}|[\w.-]+:\S+@(?:tcp|unix)\(.*)$`)
+	})
 	scheme = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)^(bearer|basic|token) +`) })
 )
 
@@ -39,6 +47,9 @@ var (
 type concealer struct {
 	hide func(name, value string) string
 }
+
+// blank shows what would be left of a text, and stores nothing.
+var blank = concealer{func(_, _ string) string { return "${hidden}" }}
 
 // InlineSecrets names the settings of a server that hold a secret in the clear.
 func InlineSecrets(server *config.Server) (names []string) {
@@ -99,7 +110,11 @@ func (c concealer) server(server *config.Server) *config.Server {
 		if m := namedArg().FindStringSubmatch(arg); m != nil && !isSecret(name, "word") && !isSecret("", m[2]) {
 			lead, name, arg = m[1], m[2], m[3]
 		}
-		hidden := c.settings(c.whole(name, c.url(cmp.Or(name, "url"), arg)))
+		hidden := arg
+		if isSecret(name, blank.url("", arg)) { // there is more to hide than the parts of a URL
+			hidden = c.whole(name, arg)
+		}
+		hidden = c.settings(c.url(cmp.Or(name, "url"), hidden))
 		_, taken := s.Env[name]
 		switch {
 		case hidden == arg:
@@ -117,7 +132,8 @@ func (c concealer) server(server *config.Server) *config.Server {
 }
 
 func isSecret(name, value string) bool {
-	return !slices.Contains([]string{"", "0", "1", "true", "false", "none"}, strings.ToLower(value)) && redact.Secret(name, value)
+	return !slices.Contains([]string{"", "0", "1", "true", "false", "none"}, strings.ToLower(value)) &&
+		(redact.Secret(name, value) || ownName().MatchString(name) || ownValue().MatchString(value))
 }
 
 // always hides a text unless it holds a reference.
@@ -139,6 +155,10 @@ func (c concealer) whole(name, text string) string {
 
 // settings hides the secrets that are named within a text.
 func (c concealer) settings(text string) string {
+	text = jsonMember().ReplaceAllStringFunc(text, func(part string) string {
+		m := jsonMember().FindStringSubmatch(part)
+		return m[1] + c.whole(m[2], m[3])
+	})
 	return setting().ReplaceAllStringFunc(text, func(part string) string {
 		m := setting().FindStringSubmatch(part)
 		return m[1] + c.whole(m[2]+m[3], m[4])
