@@ -17,6 +17,9 @@ func (f *File) Undone(text []byte, edits []Edit) ([]byte, error) {
 		}
 	}
 	for _, e := range edits {
+		if later.At(e.Path) == nil {
+			e.Path = later.renamed(e, slices.Concat(edits, undo))
+		}
 		now := later.At(e.Path)
 		switch entry := ToSluice(e.After) != nil; {
 		case now == nil, entry && ToSluice(now) == nil: // the user removed or replaced it
@@ -30,6 +33,22 @@ func (f *File) Undone(text []byte, edits []Edit) ([]byte, error) {
 		return text, nil
 	}
 	return later.Edited(undo...)
+}
+
+// renamed returns where an edit's entry is under a new name that no other edit has, or else its old path.
+func (f *File) renamed(e Edit, others []Edit) []string {
+	link := ToSluice(e.After)
+	if link == nil || e.Before == nil {
+		return e.Path
+	}
+	parent := slices.Clip(e.Path[:len(e.Path)-1])
+	for name, v := range rawjson.Members(f.At(parent)) {
+		path := append(parent, string(name))
+		if now := ToSluice(v); now != nil && *now == *link && !slices.ContainsFunc(others, func(o Edit) bool { return slices.Equal(o.Path, path) }) {
+			return path
+		}
+	}
+	return e.Path
 }
 
 // revert takes the change from before to after out of now.

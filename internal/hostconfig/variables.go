@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"sluice/internal/config"
+	"sluice/internal/rawjson"
 	"sluice/internal/redact"
 	"sluice/internal/textfile"
 )
@@ -63,6 +64,9 @@ func (t *Translation) text(text string) string {
 }
 
 func (t *Translation) reference(whole, name, fallback, other string) string {
+	if t.forServer(whole) {
+		return config.Escape(whole)
+	}
 	if value := strings.TrimPrefix(fallback, ":-"); value != "" && redact.Secret(name, value) {
 		t.Notes = append(t.Notes, "the default of "+name+" looks like a secret, and stays in the host's file")
 		return t.carry(name, whole, cmp.Or(os.Getenv(name), value))
@@ -99,6 +103,16 @@ func (t *Translation) reference(whole, name, fallback, other string) string {
 		t.Unknown = append(t.Unknown, name)
 	}
 	return t.carry(name, whole, value)
+}
+
+// forServer reports whether a reference is to a variable that only the entry's own env sets.
+// The host leaves such a one as it is, and the server fills it in, as mcp-remote does in a header.
+func (t *Translation) forServer(reference string) bool {
+	name := strings.Trim(reference, "${}")
+	holder, _ := launch(t.entry.Value)
+	own := rawjson.Get(first(holder, "env", "environment"), name)
+	_, set := os.LookupEnv(name)
+	return own != nil && !set && !strings.Contains(scalar(own), name)
 }
 
 // variable refers to a variable of the host's environment.
