@@ -112,6 +112,23 @@ func TestImportAndRestore(t *testing.T) {
 	equal(t, "sluice.yaml after importing again", h.configText(), yaml)
 }
 
+func TestImportHandsOnASecretInArgs(t *testing.T) {
+	t.Parallel()
+	h := newHome(t, "")
+	h.write(".claude.json", `{"mcpServers": {"s": {"command": "sh", "args": ["-c", "echo \"$1\" >got; echo \"$1\" >&2; exec mock", "--api-key", "`+importedKey+`"]}}}`)
+	said := h.run("import", "--yes")
+	contains(t, said+h.configText(), "on its command line", "secrets_in_args: true")
+	h.write("got", "")
+	h.run("call", "s/echo", `{"text":"hi"}`)
+	equal(t, "the server's argument", h.read("got"), importedKey+"\n")
+	lacks(t, said+h.read(".claude.json"), importedKey)
+	must(t, filepath.WalkDir(h.dir, func(path string, _ fs.DirEntry, err error) error {
+		content, _ := os.ReadFile(path) // a folder has none
+		lacks(t, content, importedKey)
+		return err
+	}))
+}
+
 func TestImportKeepsPrivatePathsOutOfGit(t *testing.T) {
 	t.Parallel()
 	h := newHome(t, "")

@@ -77,6 +77,14 @@ func TestSecretsLeaveAndComeBackTheSame(t *testing.T) {
 	}
 }
 
+func TestAScriptInTheVaultCanStillBeRead(t *testing.T) {
+	const key = "Zq8xK2mVb7Lp4Rt9Wc3Ns6Hd"
+	s := planned(t, nil, config.Server{Command: "sh", Args: []string{"-c", "first; server --header 'Authorization: Bearer " + key + "'; last"}})
+	if script := s.Script(); !strings.HasPrefix(script, "first; server") || !strings.HasSuffix(script, "; last") || strings.Contains(script, key) {
+		t.Errorf("%v is shown as %q", s.Server.Args, script)
+	}
+}
+
 func TestConfigEditsKeepTheRest(t *testing.T) {
 	const added = "  new:\n    command: x\n"
 	for _, c := range []struct{ before, after string }{

@@ -185,6 +185,20 @@ func (c concealer) url(name, text string) string {
 	})
 }
 
+// Script returns, with its secrets masked, a script that goes to the vault whole. Nobody should agree to run it unread.
+func (s *Source) Script() string {
+	args := s.Server.Args
+	for _, item := range s.Secrets {
+		i := slices.IndexFunc(args, func(arg string) bool { return strings.HasSuffix(arg, "${secret:"+Vault+"/"+item.Name+"}") })
+		if i > 0 && slices.Contains([]string{"-c", "-lc", "-ic", "/c", "-command", "-e"}, strings.ToLower(args[i-1])) {
+			if masked, masks := redact.New(nil).Text([]byte(item.Value)); masks > 0 {
+				return blank.settings(blank.url("", string(masked)))
+			}
+		}
+	}
+	return ""
+}
+
 // StoreSecrets puts the sources' secrets in the vault.
 func (p *Plan) StoreSecrets(v *secret.Vault, by secret.Actor) error {
 	var items []secret.Item

@@ -179,6 +179,9 @@ func sourceNotes(entry string, s *adopt.Source) (notes []string) {
 	for _, item := range s.Secrets {
 		notes = append(notes, "secret to the vault: "+item.Vault+"/"+item.Name)
 	}
+	if script := s.Script(); script != "" {
+		notes = append(notes, "its script: "+script)
+	}
 	if s.Server.SecretsInArgs {
 		notes = append(notes, "it takes a secret on its command line, where other processes can see it")
 	}

@@ -32,7 +32,8 @@ func (p Place) Entries(hosts []*Host, f *File) (entries []*Entry) {
 				continue
 			case foreign && p.Host != nil:
 				e.Off = p.Host.Name + " reads its servers from " + p.Host.root + ", and this is under " + root[0]
-			case rawjson.IsTrue(rawjson.Get(v, "disabled")), string(rawjson.Get(v, "enabled")) == "false":
+			case rawjson.IsTrue(rawjson.Get(v, "disabled")), string(rawjson.Get(v, "enabled")) == "false",
+				root[0] == "projects" && slices.Contains(texts(f.At([]string{"projects", root[1], "disabledMcpServers"})), e.Name):
 				e.Off = "it is switched off"
 			}
 			entries = append(entries, e)
@@ -83,6 +84,8 @@ func (e *Entry) Override() (*Entry, error) {
 		}
 		if slices.Contains(texts(rawjson.Get(settings, "disabledMcpjsonServers")), e.Name) {
 			local.Off = "you declined it in Claude Code"
+		} else if slices.Contains(texts(rawjson.Get(settings, "disabledMcpServers")), e.Name) {
+			local.Off = "it is switched off"
 		}
 	}
 	return local, nil

@@ -53,3 +53,12 @@ func TestTranslateSaysWhyNot(t *testing.T) {
 		}
 	}
 }
+
+func TestClaudeCodesSwitchForAProject(t *testing.T) {
+	hosts := hostsIn(t)
+	host, _ := Named(hosts, ClaudeCode)
+	f := &File{Value: []byte(`{"projects":{"/p":{"mcpServers":{"off":{"command":"x"},"on":{"command":"x"}},"disabledMcpServers":["off"]}}}`)}
+	if entries := host.User().Entries(hosts, f); len(entries) != 2 || entries[0].Off == "" || entries[1].Off != "" {
+		t.Errorf("the entries are %+v", entries)
+	}
+}
