@@ -79,6 +79,18 @@ func TestServeKnowsWhoIsCalling(t *testing.T) {
 	equal(t, "calls sent", len(h.received("seen", "tools/call")), 1)
 }
 
+func TestATokensNameBelongsToOnePerson(t *testing.T) {
+	t.Parallel()
+	h := newHome(t, "")
+	h.token("agent", "--owner", "ada")
+	h.run("token", "revoke", "agent")
+	for _, flags := range [][]string{{"--owner", "bo"}, {"--owner", "ada", "--tenant", "other"}, {}} {
+		contains(t, h.fail(append([]string{"token", "create", "agent"}, flags...)...), `the owner "ada"`, "choose another name")
+	}
+	h.token("agent", "--owner", "ada", "--runtime", "editor")
+	equal(t, "the number of tokens", len(h.rows("token", "list")), 2)
+}
+
 func TestServeChecksHostAndOrigin(t *testing.T) {
 	t.Parallel()
 	h := newHome(t, "http: {hosts: [gate.example], origins: ['https://app.example']}")

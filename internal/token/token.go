@@ -108,10 +108,25 @@ func (ts *Tokens) Create(t Token, by string) (string, error) {
 	t.hash, t.Created = Hash(secret), time.Now().Truncate(time.Second)
 	t.ID = hex.EncodeToString(t.hash[:6])
 	_, err := ts.ledger.Change(func(tx *store.Tx) ([]ledger.Entry, error) {
+		if err := t.checkName(tx); err != nil {
+			return nil, err
+		}
 		err := tx.Exec(`INSERT INTO tokens (hash, created, facts) VALUES ($1, $2, $3)`, t.hash[:], time.Now().UnixMicro(), []byte(rawjson.From(&t)))
 		return []ledger.Entry{t.entry("created", by)}, errors.Join(err, tx.Touch())
 	})
 	return secret, err
+}
+
+// checkName keeps a name to one owner and tenant. Approvals, tasks, vaults and sessions
+// go by the name alone and outlast a token, so those that have ended count too.
+func (t *Token) checkName(r store.Reader) error {
+	all, err := list(r)
+	for _, old := range all {
+		if old.Name == t.Name && (old.Owner != t.Owner || old.Tenant != t.Tenant) {
+			return fmt.Errorf("the caller %q has the owner %q and the tenant %q, and a token of that name gets its approvals and vaults; give the same --owner and --tenant, or choose another name", t.Name, old.Owner, old.Tenant)
+		}
+	}
+	return err
 }
 
 // Revoke revokes the token with this id, or all of the caller with this name, and returns how many.
