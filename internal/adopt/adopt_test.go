@@ -37,6 +37,7 @@ func TestSecretsLeaveAndComeBackTheSame(t *testing.T) {
 	for _, server := range []config.Server{
 		run("--api-key", key), run("--token=" + key), run(key), run("--token", key+"==x"), run(key + "=="), run("API_KEY=" + key), run("--password", "a:"+key),
 		run("--header", "Authorization: Bearer "+key), run("--header", "X-Api-Key:"+key), run("--config", `{"apiKey":"`+key+`"}`),
+		run("--password=/" + key), run("--password", "-"+key), run("--password", "/"+key),
 		run("postgres://ada:" + key + "@db/x"), run("--dsn=mysql://ada:p@" + key + "@db/x"), run("https://a.example/sse?api_key=" + key + "&a=b"),
 		run("-c", "TOKEN="+key+" server"), run("-c", "server --api-key "+key), run("Server=db;Password=" + key + ";"),
 		env("API_KEY", key), env("ANYTHING", key), env("DATABASE_URL", "postgres://ada:"+key+"@${HOST}/x"), env("TOKEN", "$${A}"+key),

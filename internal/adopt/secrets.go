@@ -36,7 +36,7 @@ var (
 	jsonMember = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`("([\w.-]+)"\s*:\s*")((?:[^"\\]|\\.)+)`) })
 	// ownName and ownValue match what MCP servers' set-ups use, and redact.Secret passes over: a scheme
 	// with its token, a prefixed hexadecimal key, encoded JSON, and the password in a MySQL driver's address.
-	ownName  = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)(bearer|[_-]pw)$`) })
+	ownName  = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)(bearer|[_-]pw|^password)$`) })
 	ownValue = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`^(?:(?i:bearer) +\S{8,}|(?i:basic) +[A-Za-z0-9+/]{16,}=*|[a-z]{2}-[0-9a-f]{32}|eyJ[\w%+/=-]{20,}|[\w.-]+:\S+@(?:tcp|unix)\(.*)$`)
 	})
@@ -103,7 +103,7 @@ func (c concealer) server(server *config.Server) *config.Server {
 			flag = server.Args[i-1]
 		}
 		name := strings.TrimLeft(flag, "-")
-		if strings.HasPrefix(arg, "-") {
+		if strings.HasPrefix(arg, "--") || strings.HasPrefix(arg, "-") && (name != "password" || len(arg) <= 2) {
 			name = ""
 		}
 		// After a flag such as --token, the whole word is the value, whatever is in it.

@@ -122,6 +122,9 @@ func (g *Gate) stillHeld(r *approval.Request) *Refusal {
 	message := fmt.Sprintf("Sluice is holding this call for a person's approval, because %s. It has not run. Ask the person to run %s. "+
 		"After that, repeat the identical call, or call op_resume with the operation_id %s; it then runs once.",
 		r.Reason, g.command("approvals", "approve", r.ID), r.ID)
+	if site := g.Config().HTTP.URL; site != "" {
+		message += " They can also approve it in the console at " + site + "."
+	}
 	if r.Rule == policy.RuleFlow {
 		message += fmt.Sprintf(" To open this destination for an hour, the person can run %s.", g.command("flow", "open", r.Source, "--caller", r.Caller))
 	}
