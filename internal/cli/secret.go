@@ -11,14 +11,13 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"sluice/internal/config"
 	"sluice/internal/keys"
 	"sluice/internal/rawjson"
 	"sluice/internal/redact"
 	"sluice/internal/secret"
+	"sluice/internal/textfile"
 	"sluice/internal/visible"
 )
 
@@ -63,7 +62,7 @@ func oneKey(_ *cobra.Command, args []string) error {
 
 // readInput reads standard input as text, up to limit bytes.
 func (a *app) readInput(limit int) (string, error) {
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(a.in, unicode.BOMOverride(transform.Nop)), int64(limit)+3))
+	text, err := io.ReadAll(io.LimitReader(textfile.Decode(a.in), int64(limit)+3))
 	input := strings.TrimSuffix(strings.TrimSuffix(string(text), "\n"), "\r")
 	if len(input) > limit {
 		return "", fmt.Errorf("the input is over the limit of %s", config.Size(limit))

@@ -12,8 +12,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"sluice/internal/textfile"
 )
 
 // Pos is a place in a file. Decode fills it in where a struct embeds it.
@@ -44,7 +44,7 @@ type (
 // Decode reads YAML into the struct that into points to. Unknown and repeated
 // keys are errors.
 func Decode[T any](file string, data []byte, into *T) error {
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	data, err := io.ReadAll(textfile.Decode(bytes.NewReader(data)))
 	if err != nil {
 		return fmt.Errorf("%s: %w", file, err)
 	}

@@ -19,7 +19,7 @@ func Open(path string) (io.ReadCloser, error) {
 	return struct {
 		io.Reader
 		io.Closer
-	}{transform.NewReader(f, unicode.BOMOverride(transform.Nop)), f}, nil
+	}{Decode(f), f}, nil
 }
 
 // Read returns all that Open gives, unless it is over limit bytes.
@@ -35,3 +35,6 @@ func Read(path string, limit int64) ([]byte, error) {
 	}
 	return text, err
 }
+
+// Decode returns r as UTF-8, obeying and dropping a byte order mark.
+func Decode(r io.Reader) io.Reader { return transform.NewReader(r, unicode.BOMOverride(transform.Nop)) }

@@ -13,12 +13,11 @@ import (
 	"path/filepath"
 
 	"github.com/go-json-experiment/json"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"sluice/internal/durable"
 	"sluice/internal/evidence/haidaa"
 	"sluice/internal/rawjson"
+	"sluice/internal/textfile"
 )
 
 const maxOutbox = 1000
@@ -51,7 +50,7 @@ func readPrivate(path string) ([]byte, error) {
 	if opened, err := f.Stat(); err != nil || !os.SameFile(checked, opened) {
 		return nil, cmp.Or(err, fmt.Errorf("%s was replaced while it was being read", path))
 	}
-	return io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), 2*haidaa.MaxRequest))
+	return io.ReadAll(io.LimitReader(textfile.Decode(f), 2*haidaa.MaxRequest))
 }
 
 func readKey(path string) (ed25519.PrivateKey, error) {
