@@ -130,8 +130,9 @@ func (h *home) try(stdin string, args ...string) outcome {
 	var stdout, stderr strings.Builder
 	cmd := h.command(args...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &stdout, &stderr
-	if err := cmd.Run(); cmd.ProcessState == nil || strings.Contains(stderr.String(), "DATA RACE") {
-		h.t.Fatal(err, stderr.String())
+	must(h.t, cmd.Start())
+	if waitCapped(h.t, cmd); strings.Contains(stderr.String(), "DATA RACE") {
+		h.t.Fatal(stderr.String())
 	}
 	return outcome{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
 }
@@ -175,7 +176,7 @@ func start(t *testing.T, cmd *exec.Cmd) *process {
 	cmd.Stderr = &p.stderr
 	must(t, cmd.Start())
 	go func() {
-		_ = cmd.Wait() // tests that care read ProcessState
+		waitCapped(t, cmd)
 		close(p.exited)
 	}()
 	t.Cleanup(func() {

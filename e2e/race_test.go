@@ -2,5 +2,5 @@
 
 package e2e
 
-// The binary under test gets the race detector too.
-func init() { buildFlags = []string{"-race"} }
+// The binary under test gets the race detector too, and room for its shadow memory.
+func init() { buildFlags, memoryCap = []string{"-race"}, 3*memoryCap }
