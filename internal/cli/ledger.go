@@ -97,7 +97,7 @@ func ledgerEraseCommand(a *app) *cobra.Command {
 		}),
 	}
 	cmd.Flags().Var(&age, "older-than", "erase those of every entry older than this, such as 7d")
-	cmd.Flags().BoolVar(&yes, "yes", false, "do not ask")
+	yesFlag(cmd, &yes)
 	return cmd
 }
 

@@ -121,11 +121,8 @@ func ledgerTime(text string, days int) (time.Time, error) {
 }
 
 func ledgerCells(r *ledger.Row) []string {
-	detail := r.Detail()
-	if len(detail) > 200 { // `ledger show` has the rest
-		detail = strings.ToValidUTF8(detail[:200], "") + "…"
-	}
-	cells := []string{strconv.FormatInt(r.Seq, 10), r.At().Format(time.DateTime), string(r.Kind), r.Caller, r.Target(), r.Status, r.Result(), detail}
+	detail := visible.Clip(r.Detail(), 200) // `ledger show` has the rest
+	cells := []string{strconv.FormatInt(r.Seq, 10), localTime(r.At()), string(r.Kind), r.Caller, r.Target(), r.Status, r.Result(), detail}
 	for i := range len(cells) - 1 {
 		cells[i] = cmp.Or(cells[i], "-")
 	}

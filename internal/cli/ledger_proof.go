@@ -111,6 +111,6 @@ func ledgerRotateCommand(a *app) *cobra.Command {
 			return err
 		}),
 	}
-	cmd.Flags().BoolVar(&yes, "yes", false, "do not ask")
+	yesFlag(cmd, &yes)
 	return cmd
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bufio"
-	"errors"
 	"fmt"
 	"os"
 	"os/user"
@@ -27,6 +26,12 @@ func (l *listing) flags(cmd *cobra.Command, limit int) {
 	cmd.Flags().IntVar(&l.limit, "limit", limit, "the most rows to print; 0 for all")
 }
 
+// printJSON prints a value as indented JSON.
+func printJSON[T any](a *app, v T) error {
+	_, err := fmt.Fprintln(a.out, visible.JSON(rawjson.From(v)))
+	return err
+}
+
 // list prints rows as one JSON array, or as a table in which cells stay text.
 // On a terminal, the last column is cut to fit.
 func list[T any](a *app, l listing, rows []T, header []string, cells func(T) []string) error {
@@ -37,8 +42,7 @@ func list[T any](a *app, l listing, rows []T, header []string, cells func(T) []s
 		rows = rows[:l.limit]
 	}
 	if l.json {
-		_, err := fmt.Fprintln(a.out, visible.JSON(rawjson.From(rows)))
-		return err
+		return printJSON(a, rows)
 	}
 	var table strings.Builder
 	w := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
@@ -81,35 +85,6 @@ func (a *app) width() int {
 
 // colour reports whether standard output should be coloured.
 func (a *app) colour() bool { return a.width() > 0 && os.Getenv("NO_COLOR") == "" }
-
-// interactive reports whether a person is at standard input.
-func (a *app) interactive() bool { return term.IsTerminal(int(a.in.Fd())) }
-
-// ask prints a question and reads one line.
-func (a *app) ask(question string) (string, error) {
-	fmt.Fprint(a.err, question, " ")
-	var line []byte
-	for b := make([]byte, 1); ; line = append(line, b[0]) { // unbuffered, to leave the next answer unread
-		if _, err := a.in.Read(b); err != nil || b[0] == '\n' {
-			return strings.TrimSpace(string(line)), err
-		}
-	}
-}
-
-// confirm returns nil if the person says yes, or already has with --yes.
-func (a *app) confirm(yes bool, question string) error {
-	if yes {
-		return nil
-	}
-	if !a.interactive() {
-		return errors.New("there is no terminal to confirm on; add --yes")
-	}
-	answer, err := a.ask(question + " [y/N]")
-	if err != nil || !strings.EqualFold(answer, "y") && !strings.EqualFold(answer, "yes") {
-		return errors.New("nothing was changed")
-	}
-	return nil
-}
 
 // person names whoever runs this command, for the ledger.
 func person() string {

@@ -47,6 +47,15 @@ func serveCommand(a *app) *cobra.Command {
 	return cmd
 }
 
+// listenOn listens on the address of a --listen flag.
+func listenOn(address string) (net.Listener, error) {
+	ln, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("%w; choose another address with --listen", err)
+	}
+	return ln, nil
+}
+
 // serveHTTP serves one named source, or all of them.
 func (a *app) serveHTTP(ctx context.Context, mode *httpMode, source ...string) error {
 	if err := a.load(); err != nil {
@@ -80,18 +89,18 @@ func (a *app) serveHTTP(ctx context.Context, mode *httpMode, source ...string) e
 	if err := a.observe(h); err != nil {
 		return err
 	}
-	ln, err := net.Listen("tcp", mode.listen)
+	ln, err := listenOn(mode.listen)
 	if err != nil {
-		return fmt.Errorf("%w; choose another address with --listen", err)
+		return err
 	}
 	scheme := "https"
 	if g.Config().HTTP.TLS == nil {
 		scheme = "http"
-		if host, _, _ := net.SplitHostPort(ln.Addr().String()); !web.Loopback(host) && !strings.HasPrefix(g.Config().HTTP.URL, "https:") {
+		if !web.OnLoopback(ln) && !strings.HasPrefix(g.Config().HTTP.URL, "https:") {
 			slog.Warn("tokens will cross the network unencrypted; set http.tls, or put a TLS proxy in front")
 		}
 	}
-	if host, _, _ := net.SplitHostPort(ln.Addr().String()); web.Loopback(host) && h.Other != nil {
+	if web.OnLoopback(ln) && h.Other != nil {
 		a.listening.Store(new(scheme + "://" + ln.Addr().String()))
 	}
 	slog.Info(fmt.Sprintf("serving MCP at %s://%s/mcp", scheme, ln.Addr()))

@@ -95,15 +95,12 @@ func (h *HTTP) check() error {
 	if h.URL == "" {
 		return nil
 	}
-	u, err := web.ParseURL(h.URL)
+	origin, err := web.ParseOrigin(h.URL) // clients spell the audience as a browser would
 	if err != nil {
 		return fmt.Errorf("http.url: %w", err)
-	} else if !strings.EqualFold(strings.TrimSuffix(h.URL, "/"), u.Scheme+"://"+u.Host) {
-		return errors.New("http.url is only a scheme and a host, such as https://gate.example; leave out /mcp or any other path")
 	}
-	// Clients spell the audience as a browser would.
-	host := strings.TrimSuffix(strings.ToLower(u.Host), map[string]string{"http": ":80", "https": ":443"}[u.Scheme])
-	h.URL, h.Hosts = u.Scheme+"://"+host, append(h.Hosts, host)
+	_, host, _ := strings.Cut(origin, "://")
+	h.URL, h.Hosts = origin, append(h.Hosts, host)
 	return nil
 }
 

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
+
+	"sluice/internal/visible"
 )
 
 // Duration is a length of time with its unit, such as 45s or 30d.
@@ -64,14 +66,7 @@ func (s *Size) UnmarshalYAML(n *yaml.Node) error {
 	return err
 }
 
-func (s Size) String() string {
-	for i, unit := range []string{"GiB", "MiB", "KiB"} {
-		if step := Size(1) << (30 - 10*i); s >= step && s%step == 0 {
-			return fmt.Sprintf("%d %s", s/step, unit)
-		}
-	}
-	return fmt.Sprintf("%d bytes", int64(s))
-}
+func (s Size) String() string { return visible.Size(int64(s)) }
 
 // Path is a file's name. Decode expands ~, and takes a relative path to start
 // from the folder of the file that holds it.

@@ -8,6 +8,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"sluice/internal/visible"
 )
 
 // Open returns a file's text as UTF-8. A byte order mark selects UTF-16, and is dropped.
@@ -24,14 +26,19 @@ func Open(path string) (io.ReadCloser, error) {
 
 // Read returns all that Open gives, unless it is over limit bytes.
 func Read(path string, limit int64) ([]byte, error) {
-	f, err := Open(path)
+	f, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(f, limit+1))
+	defer f.Close() //nolint:errcheck // it was only read
+	return ReadFrom(f, path, limit)
+}
+
+// ReadFrom is Read for a stream, which an error calls name.
+func ReadFrom(r io.Reader, name string, limit int64) ([]byte, error) {
+	text, err := io.ReadAll(io.LimitReader(Decode(r), limit+1))
 	if int64(len(text)) > limit {
-		return nil, fmt.Errorf("%s is over the limit of %d bytes", path, limit)
+		return nil, fmt.Errorf("%s is over the limit of %s", name, visible.Size(limit))
 	}
 	return text, err
 }

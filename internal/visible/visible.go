@@ -30,12 +30,32 @@ func Line(s string) string { return escape(s, "") }
 func Text(s string) string { return escape(s, "\n\t") }
 
 // JSON returns v indented, with hidden characters escaped. It is still the same JSON value.
+// One that is both deep and wide stays on one line: indenting would make it hundreds of times larger.
 func JSON(v rawjson.Value) string {
 	out := v.Clone()
-	if err := out.Indent(jsontext.WithIndent("  ")); err != nil {
-		return Line(string(v))
+	if out.Compact() != nil || indentation(out) > 1<<20+16*len(out) || out.Indent(jsontext.WithIndent("  ")) != nil {
+		return Line(string(out))
 	}
 	return Text(string(out))
+}
+
+// indentation returns about how many spaces indenting valid JSON would add.
+func indentation(v rawjson.Value) (spaces int) {
+	for i, depth := 0, 0; i < len(v); i++ {
+		switch v[i] {
+		case '"':
+			i = rawjson.StringEnd(v, i) - 1
+		case '[', '{':
+			depth++
+			spaces += 2 * depth
+		case ']', '}':
+			depth--
+			spaces += 2 * depth
+		case ',':
+			spaces += 2 * depth
+		}
+	}
+	return spaces
 }
 
 func escape(s, keep string) string {

@@ -2,16 +2,12 @@
 package web
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
-	"time"
 )
 
 // Guard keeps web pages from reaching a listener, directly or by DNS rebinding.
@@ -62,47 +58,11 @@ func Loopback(name string) bool {
 	return err == nil && addr.IsLoopback()
 }
 
-// ParseURL parses the address of a service. Plain http is for loopback only.
-// Its errors never quote the address, which may hold a key.
-func ParseURL(address string) (*url.URL, error) {
-	u, err := url.Parse(address)
-	switch {
-	case err != nil || u.Hostname() == "" || (u.Scheme != "https" && u.Scheme != "http"):
-		return nil, errors.New("the address is not an https:// URL")
-	case u.Scheme == "http" && !Loopback(u.Hostname()):
-		return nil, fmt.Errorf("plain http:// to %s would travel unencrypted; use https://", u.Host)
+// Bearer returns the token in an Authorization header, or "" if it holds none.
+func Bearer(header string) string {
+	scheme, token, _ := strings.Cut(header, " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return ""
 	}
-	return u, nil
-}
-
-// Client returns an HTTP client that follows no redirect.
-func Client(timeout time.Duration) *http.Client {
-	return &http.Client{
-		Timeout:       timeout,
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
-}
-
-// Serve serves h on ln until ctx ends, and then gives open requests a moment to finish.
-func Serve(ctx context.Context, ln net.Listener, h http.Handler) error {
-	server := &http.Server{
-		Handler:           h,
-		ReadHeaderTimeout: 10 * time.Second,
-		IdleTimeout:       2 * time.Minute,
-		MaxHeaderBytes:    64 << 10,
-		BaseContext:       func(net.Listener) context.Context { return ctx },
-	}
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(ln) }()
-	select {
-	case err := <-failed:
-		return err
-	case <-ctx.Done():
-	}
-	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
-	defer cancel()
-	if server.Shutdown(grace) != nil {
-		return server.Close()
-	}
-	return nil
+	return strings.TrimSpace(token)
 }
