@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -86,12 +86,11 @@ func (n *Network) UnmarshalYAML(node *yaml.Node) error {
 	if slices.Contains(list, "none") {
 		return errors.New("write none without the brackets")
 	}
-	name := regexp.MustCompile(`^(\*\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*$`)
 	for i, text := range list {
 		host := ParseHost(text)
 		_, notIP := netip.ParseAddr(host.Name)
 		port, _ := strconv.ParseUint(host.Port, 10, 16)
-		if notIP != nil && !name.MatchString(host.Name) || host.Port != "" && (port == 0 || fmt.Sprint(port) != host.Port) {
+		if notIP != nil && !hostName().MatchString(strings.TrimPrefix(host.Name, "*.")) || host.Port != "" && (port == 0 || fmt.Sprint(port) != host.Port) {
 			// It is not quoted, because a pasted URL may hold a key.
 			return fmt.Errorf(`item %d is not a host; write api.example.com, "*.example.com" or localhost:8080, with no scheme or path`, i+1)
 		}
@@ -100,6 +99,8 @@ func (n *Network) UnmarshalYAML(node *yaml.Node) error {
 	return nil
 }
 
+var hostName = pattern(`^[a-z0-9_-]+(\.[a-z0-9_-]+)*$`)
+
 // ParseHost splits host or host:port, and gives each spelling of a name one form.
 func ParseHost(text string) Host {
 	name, port, err := net.SplitHostPort(text)
@@ -107,14 +108,21 @@ func ParseHost(text string) Host {
 		name = strings.Trim(text, "[]")
 	}
 	if ip, err := netip.ParseAddr(name); err == nil {
-		name = ip.Unmap().String()
+		return Host{ip.Unmap().String(), port}
 	}
-	return Host{strings.TrimSuffix(strings.ToLower(name), "."), port}
+	// İ has the lower case i, yet a name with it is another domain.
+	if !strings.ContainsFunc(name, func(r rune) bool { return r > unicode.MaxASCII }) {
+		name = strings.ToLower(name)
+	}
+	return Host{strings.TrimSuffix(name, "."), port}
 }
 
-// Allows reports whether the list holds a host.
+// Allows reports whether the list holds a host. Only a name fits a pattern: an
+// IPv6 address could end in any text, as its zone.
 func (n Network) Allows(to Host) bool {
+	_, notIP := netip.ParseAddr(to.Name)
+	named := notIP != nil && hostName().MatchString(to.Name)
 	return slices.ContainsFunc(n.Hosts, func(h Host) bool {
-		return Match(h.Name, to.Name) && (h.Port == "" || h.Port == to.Port)
+		return (named && Match(h.Name, to.Name) || notIP == nil && h.Name == to.Name) && (h.Port == "" || h.Port == to.Port)
 	})
 }

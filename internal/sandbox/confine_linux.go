@@ -155,11 +155,17 @@ func sameIDs(file string, own int) (ids []syscall.SysProcIDMap) {
 
 // sessionBus lists the sockets that lead to the keyring, or to a service manager that would start a program outside.
 func sessionBus() (paths []string, abstract bool) {
+	paths, abstract = busSockets(os.Getenv("DBUS_SESSION_BUS_ADDRESS"))
 	usual := fmt.Sprintf("/run/user/%d", os.Getuid())
 	for _, dir := range []string{usual, cmp.Or(os.Getenv("XDG_RUNTIME_DIR"), usual)} {
 		paths = append(paths, dir+"/bus", dir+"/systemd/private")
 	}
-	for part := range strings.FieldsFuncSeq(os.Getenv("DBUS_SESSION_BUS_ADDRESS"), func(r rune) bool { return strings.ContainsRune(":,;", r) }) {
+	return paths, abstract
+}
+
+// busSockets reads a list of D-Bus addresses.
+func busSockets(addresses string) (paths []string, abstract bool) {
+	for part := range strings.FieldsFuncSeq(addresses, func(r rune) bool { return strings.ContainsRune(":,;", r) }) {
 		if path, ok := strings.CutPrefix(part, "path="); ok {
 			path, _ = url.PathUnescape(path)
 			paths = append(paths, path)
@@ -175,17 +181,23 @@ func keyrings() []string {
 	return append(bus, data+"/keyrings", data+"/kwalletd")
 }
 
-// aliases finds the same files where their file system is mounted a second time.
-func aliases(paths []string) (others []string) {
-	type mount struct{ device, root, point string }
-	var mounts []mount
-	text, _ := os.ReadFile("/proc/self/mountinfo")
+type mount struct{ device, root, point string }
+
+// parseMounts reads the text of /proc/PID/mountinfo, whose fields only a space divides.
+func parseMounts(text string) (mounts []mount) {
 	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`).Replace
-	for line := range strings.Lines(string(text)) {
-		if f := strings.Fields(line); len(f) > 4 {
+	for line := range strings.Lines(text) {
+		if f := strings.Split(line, " "); len(f) > 5 {
 			mounts = append(mounts, mount{f[2], unescape(f[3]), unescape(f[4])})
 		}
 	}
+	return mounts
+}
+
+// aliases finds the same files where their file system is mounted a second time.
+func aliases(paths []string) (others []string) {
+	text, _ := os.ReadFile("/proc/self/mountinfo")
+	mounts := parseMounts(string(text))
 	for _, path := range paths {
 		var holder mount
 		for _, m := range mounts {
@@ -193,18 +205,17 @@ func aliases(paths []string) (others []string) {
 				holder = m
 			}
 		}
+		file, _ := os.Stat(path) // what is missing is the same as nothing else
 		onDevice := filepath.Join(holder.root, strings.TrimPrefix(path, holder.point))
 		for _, m := range mounts {
-			if other := filepath.Join(m.point, strings.TrimPrefix(onDevice, m.root)); m != holder && m.device == holder.device && inside(onDevice, m.root) && sameFile(path, other) {
+			if m == holder || m.device != holder.device || !inside(onDevice, m.root) {
+				continue
+			}
+			other := filepath.Join(m.point, strings.TrimPrefix(onDevice, m.root))
+			if found, _ := os.Stat(other); os.SameFile(file, found) {
 				others = append(others, other)
 			}
 		}
 	}
 	return others
-}
-
-func sameFile(a, b string) bool {
-	first, errA := os.Stat(a)
-	second, errB := os.Stat(b)
-	return errA == nil && errB == nil && os.SameFile(first, second)
 }

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/rogpeppe/go-internal/lockedfile"
@@ -54,8 +55,23 @@ func (r *rules) fetch() error {
 // registries returns the lines of a folder's .npmrc that name a registry, without credentials.
 func registries(folder string) string {
 	npmrc, _ := os.ReadFile(filepath.Join(folder, ".npmrc"))
-	lines := regexp.MustCompile(`(?m)^[ \t\x{feff}]*(@[^:\s]+:)?registry *=.*`).FindAllString(string(npmrc), -1)
-	return regexp.MustCompile(`//[^/\s]*@`).ReplaceAllString(strings.Join(lines, "\n"), "//")
+	return registryLines(string(npmrc))
+}
+
+// As in npm, either of CR and LF ends a line, and a password runs to the last @ before the path.
+var (
+	registryLine = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?:^|[\r\n])[ \t\x{feff}]*((?:@[^:=\s]+:)?registry[ \t]*=[^\r\n]*)`)
+	})
+	userInfo = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`//[^/]*@`) })
+)
+
+func registryLines(npmrc string) string {
+	var lines []string
+	for _, match := range registryLine().FindAllStringSubmatch(npmrc, -1) {
+		lines = append(lines, userInfo().ReplaceAllString(match[1], "//"))
+	}
+	return strings.Join(lines, "\n")
 }
 
 func (r *rules) install() error {
@@ -100,16 +116,18 @@ func (r *rules) fetchCommand() ([]string, error) {
 	if runner != "npx" && runner != "uvx" {
 		return nil, nil
 	}
-	at := 1
-	for ; at < len(r.Argv) && strings.HasPrefix(r.Argv[at], "-"); at++ {
-		if slices.Contains(strings.Fields(valued), r.Argv[at]) {
-			at++
+	argv, rest := []string{r.Argv[0]}, r.Argv[1:]
+	for ; len(rest) > 1 && strings.HasPrefix(rest[0], "-"); rest = rest[1:] {
+		if slices.Contains(strings.Fields(valued), rest[0]) {
+			argv, rest = append(argv, rest[:2]...), rest[1:]
+		} else if rest[0] != "--" {
+			argv = append(argv, rest[0])
 		}
 	}
-	if at >= len(r.Argv) {
+	if len(rest) == 0 || strings.HasPrefix(rest[0], "-") {
 		return nil, nil
 	}
-	argv, name := slices.DeleteFunc(slices.Clone(r.Argv[:at]), func(arg string) bool { return arg == "--" }), r.Argv[at]
+	name := rest[0]
 	gives := func(options ...string) bool {
 		return slices.ContainsFunc(argv, func(arg string) bool { return slices.Contains(options, strings.Split(arg, "=")[0]) })
 	}

@@ -34,7 +34,7 @@ func keep() {
 	}
 	var plan Plan
 	data, err := io.ReadAll(os.NewFile(planFD, "plan"))
-	if err = errors.Join(err, plan.decode(string(data))); err != nil {
+	if err = errors.Join(err, plan.Decode(string(data))); err != nil {
 		say(Failed, err.Error())
 		return
 	}

@@ -91,7 +91,8 @@ func (p *Plan) Encode() (data []byte) {
 // end closes a plan, so that half of one is never taken for a laxer one.
 const end = 0xff
 
-func (p *Plan) decode(data string) error {
+// Decode reverses Encode.
+func (p *Plan) Decode(data string) error {
 	for fields := p.fields(); data != "" && int(data[0]) < len(fields); {
 		quoted, err := strconv.QuotedPrefix(data[1:])
 		if err != nil {
