@@ -38,14 +38,25 @@ const keywords = `$comment $defs $ref $schema additionalProperties allOf anyOf c
 // checkKeywords refuses what JSON Schema would ignore, so that a misspelt limit does not switch itself off.
 func checkKeywords(schema rawjson.Value) error {
 	known := strings.Fields(keywords)
-	for name := range rawjson.Members(schema) {
+	for name, value := range rawjson.Members(schema) {
+		var inner []rawjson.Value
+		switch string(name) {
+		case "properties", "$defs", "dependentSchemas":
+			for _, v := range rawjson.Members(value) {
+				inner = append(inner, v)
+			}
+		case "allOf", "anyOf", "oneOf":
+			inner = slices.Collect(rawjson.Elements(value))
+		case "not", "if", "then", "else":
+			inner = []rawjson.Value{value}
+		}
 		if !slices.Contains(known, string(name)) {
 			return fmt.Errorf("%q is no keyword for a string, a number or a boolean; %s", name, config.Suggest(string(name), known))
 		}
-	}
-	for _, property := range rawjson.Members(rawjson.Get(schema, "properties")) {
-		if err := checkKeywords(property); err != nil {
-			return err
+		for _, v := range inner {
+			if err := checkKeywords(v); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

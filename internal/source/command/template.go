@@ -43,12 +43,13 @@ func parseTemplate(argv []string, schema rawjson.Value) (*template, error) {
 	}
 	declared := slices.Sorted(maps.Keys(unused))
 
+	var expanded []string // so that ${SHELL} is known for a shell
 	for i, element := range argv {
 		w, err := parseWord(element)
 		if err != nil {
 			return nil, err
 		}
-		t.words = append(t.words, w)
+		t.words, expanded = append(t.words, w), append(expanded, strings.Join(w.texts, "{}"))
 		for _, name := range w.names {
 			delete(unused, name)
 			always := slices.Contains(required, name) || rawjson.Get(t.properties, name, "default") != nil
@@ -57,7 +58,7 @@ func parseTemplate(argv []string, schema rawjson.Value) (*template, error) {
 				return nil, fmt.Errorf("{%s} is not a property of input; %s", name, config.Suggest(name, declared))
 			case i == 0:
 				return nil, errors.New("the program itself cannot come from an argument")
-			case isScript(argv[:i], w):
+			case isScript(expanded[:i], w):
 				return nil, fmt.Errorf(`{%s} would be run as code; pass it after the script, as in [sh, -c, 'echo "$1"', sh, "{%[1]s}"]`, name)
 			case w.isOption() && !strings.Contains(w.texts[0], "="):
 				return nil, fmt.Errorf("in %q the value would be part of an option's name; write --option={%s}, or two elements", element, name)
@@ -107,7 +108,7 @@ func isScript(before []string, w word) bool {
 		inline := at == len(before)-1 || strings.IndexAny(before[at+1], "-+") == 0
 		switch strings.TrimRight(program, "0123456789.") {
 		case "sh", "bash", "dash", "ash", "ksh", "zsh", "fish":
-			return inline && strings.HasPrefix(last, "-") && !strings.HasPrefix(last, "--") && strings.Contains(last, "c")
+			return shellTakes(before[at+1:])
 		case "python":
 			return inline && endsIn("c")
 		case "node":
@@ -125,6 +126,25 @@ func isScript(before []string, w word) bool {
 		}
 	}
 	return false
+}
+
+// shellTakes reports whether a shell runs what follows these arguments. Its -c takes
+// no value: the script is the first argument that is no option, nor the value of one.
+func shellTakes(args []string) (inline bool) {
+	for i := 0; i < len(args); i++ {
+		switch arg := args[i]; {
+		case arg == "--rcfile" || arg == "--init-file":
+			i++
+		case strings.HasPrefix(arg, "--"):
+			inline = inline || arg == "--command"
+		case strings.IndexAny(arg, "-+") != 0:
+			return false
+		default:
+			inline = inline || strings.Contains(arg, "c")
+			i += strings.Count(strings.ToLower(arg), "o")
+		}
+	}
+	return inline
 }
 
 // fill returns the argv for these arguments. An element whose argument is absent is left out.
