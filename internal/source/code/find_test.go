@@ -60,4 +60,13 @@ func TestReferencesThatMultiplyAreCutShort(t *testing.T) {
 	if got := typeScript(schema); len(got) > 50_000 {
 		t.Errorf("the type has %d bytes", len(got))
 	}
+	long := fmt.Sprintf(`{"properties":{"a":{"description":%q}}}`, strings.Repeat("x", 100_000))
+	for _, schema := range []string{
+		`{"d":` + long + `,"allOf":[` + strings.Repeat(`{"$ref":"#/d"},`, 600) + `{}]}`,
+		`{"type":[` + strings.Repeat(`"object","null",`, 600) + `"null"],` + long[1:],
+	} {
+		if got := typeScript(rawjson.Value(schema)); len(got) > 3<<20 {
+			t.Errorf("a schema of %d bytes gave a type of %d", len(schema), len(got))
+		}
+	}
 }

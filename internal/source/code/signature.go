@@ -43,21 +43,21 @@ func comment(text string) string {
 }
 
 func typeScript(schema rawjson.Value) string {
-	t := &types{root: schema, budget: 2000}
+	t := &types{root: schema, visits: 2000, bytes: 1<<20 + 16*len(schema)}
 	return t.of(schema)
 }
 
 // types writes the TypeScript type of a JSON Schema. What it cannot say is unknown.
 type types struct {
 	root rawjson.Value
-	// open holds the references that are being followed, and budget the schemas
-	// that may still be visited: references can loop, and can multiply.
-	open   []string
-	budget int
+	// open holds the references that are being followed. visits and bytes are how much
+	// schema may still be read: references can loop, and can multiply.
+	open          []string
+	visits, bytes int
 }
 
 func (t *types) of(schema rawjson.Value) string {
-	if t.budget--; t.budget < 0 {
+	if t.visits, t.bytes = t.visits-1, t.bytes-len(schema); t.visits < 0 || t.bytes < 0 {
 		return "unknown"
 	}
 	if ref := rawjson.Text(rawjson.Get(schema, "$ref")); ref != "" {
@@ -89,8 +89,8 @@ func (t *types) of(schema rawjson.Value) string {
 
 // own is the type that a schema's type keyword gives, or "".
 func (t *types) own(schema rawjson.Value) string {
-	named := func(name rawjson.Value) string {
-		switch name := rawjson.Text(name); {
+	named := func(name string) string {
+		switch {
 		case name == "object" || name == "" && rawjson.Get(schema, "properties") != nil:
 			return t.object(schema)
 		case name == "array":
@@ -102,18 +102,29 @@ func (t *types) own(schema rawjson.Value) string {
 		}
 		return ""
 	}
-	if several := each(rawjson.Get(schema, "type"), named); several != nil {
+	var seen, several []string
+	for _, name := range each(rawjson.Get(schema, "type"), rawjson.Text) {
+		if slices.Contains(seen, name) {
+			continue
+		} else if own := named(name); own != "" {
+			seen, several = append(seen, name), append(several, own)
+		}
+	}
+	if several != nil {
 		return union(several)
 	}
-	return named(rawjson.Get(schema, "type"))
+	return named(rawjson.Text(rawjson.Get(schema, "type")))
 }
 
 func (t *types) object(schema rawjson.Value) string {
-	required := each(rawjson.Get(schema, "required"), rawjson.Text)
+	required := map[string]bool{}
+	for name := range rawjson.Elements(rawjson.Get(schema, "required")) {
+		required[rawjson.Text(name)] = true
+	}
 	var fields []string
 	for key, property := range rawjson.Members(rawjson.Get(schema, "properties")) {
 		field := strings.Trim(member(string(key)), ".[]")
-		if !slices.Contains(required, string(key)) {
+		if !required[string(key)] {
 			field += "?"
 		}
 		field += ": " + t.of(property)
