@@ -26,15 +26,16 @@ func planned(t *testing.T, held map[string]string, server config.Server) *Source
 	return s
 }
 
-func TestSecretsLeaveAndComeBackTheSame(t *testing.T) {
-	const key, hexKey = "Zq8xK2mVb7Lp4Rt9Wc3Ns6Hd", "3f2b8c1e7a4d4e9bb6c291d0e5f7a8b3"
-	t.Setenv("HOST", "db.example")
-	run := func(args ...string) config.Server { return config.Server{Command: "x", Args: args} }
-	env := func(name, value string) config.Server {
-		return config.Server{Command: "x", Env: map[string]string{name: value}}
-	}
-	flat := func(s *config.Server) string { return fmt.Sprint(s.Args, s.Env, s.URL, s.Headers) }
-	for _, server := range []config.Server{
+const key, hexKey = "Zq8xK2mVb7Lp4Rt9Wc3Ns6Hd", "3f2b8c1e7a4d4e9bb6c291d0e5f7a8b3"
+
+func run(args ...string) config.Server { return config.Server{Command: "x", Args: args} }
+
+func env(name, value string) config.Server {
+	return config.Server{Command: "x", Env: map[string]string{name: value}}
+}
+
+func withSecrets() []config.Server {
+	return []config.Server{
 		run("--api-key", key), run("--token=" + key), run(key), run("--token", key+"==x"), run(key + "=="), run("API_KEY=" + key), run("--password", "a:"+key),
 		run("--header", "Authorization: Bearer "+key), run("--header", "X-Api-Key:"+key), run("--config", `{"apiKey":"`+key+`"}`),
 		run("--password=/" + key), run("--password", "-"+key), run("--password", "/"+key),
@@ -47,7 +48,13 @@ func TestSecretsLeaveAndComeBackTheSame(t *testing.T) {
 		{URL: "https://a.example/fc-" + hexKey + "/v2/mcp"}, {URL: "https://a.example/mcp?config=eyJ" + key + "%3D%3D"},
 		{URL: "https://a.example/s/" + key + "/mcp"}, {URL: "https://" + key + "@a.example"}, {URL: "https://a.example?x=1&token=" + key},
 		{URL: "https://a.example", Headers: map[string]string{"Authorization": "Bearer " + key}},
-	} {
+	}
+}
+
+func TestSecretsLeaveAndComeBackTheSame(t *testing.T) {
+	t.Setenv("HOST", "db.example")
+	flat := func(s *config.Server) string { return fmt.Sprint(s.Args, s.Env, s.URL, s.Headers) }
+	for _, server := range withSecrets() {
 		s := planned(t, nil, server)
 		got, err := config.Expand(flat(s.Server), func(ref string) (string, error) {
 			return s.Secrets[slices.IndexFunc(s.Secrets, func(i secret.Item) bool { return Vault+"/"+i.Name == ref })].Value, nil
@@ -79,26 +86,28 @@ func TestSecretsLeaveAndComeBackTheSame(t *testing.T) {
 }
 
 func TestAScriptInTheVaultCanStillBeRead(t *testing.T) {
-	const key = "Zq8xK2mVb7Lp4Rt9Wc3Ns6Hd"
 	s := planned(t, nil, config.Server{Command: "sh", Args: []string{"-c", "first; server --header 'Authorization: Bearer " + key + "'; last"}})
 	if script := s.Script(); !strings.HasPrefix(script, "first; server") || !strings.HasSuffix(script, "; last") || strings.Contains(script, key) {
 		t.Errorf("%v is shown as %q", s.Server.Args, script)
 	}
 }
 
+const added = "  new:\n    command: x\n"
+
+var configEdits = []struct{ before, after string }{
+	{"", "servers:\n" + added},
+	{"# mine\npins: {mode:   strict}", "# mine\npins: {mode:   strict}\nservers:\n" + added},
+	{"servers: # none\n\n# pins\npins:\n", "servers: # none\n" + added + "\n# pins\npins:\n"},
+	{"servers:\n    a:\n        command: a\n# old\n        args: [\n          b]\n\n# end\n", "servers:\n    a:\n        command: a\n# old\n        args: [\n          b]\n    new:\n        command: x\n\n# end\n"},
+	{"\ufeffservers:\r\n  a: {command: a}\r\n", "\ufeffservers:\r\n  a: {command: a}\r\n  new:\r\n    command: x\r\n"},
+	{"servers: {} # none\npins:   {}\n", "servers: # none\n" + added + "pins: {}\n"},
+	{"servers: {a: {command: a}}\n", "servers:\n  a: {command: a}\n" + added},
+	{"pins: {}\rservers:\r  a: {command: a}\r", "pins: {}\nservers:\n  a: {command: a}\n" + added},
+	{`{"pins": {}}`, "\"pins\": {}\nservers:\n" + added},
+}
+
 func TestConfigEditsKeepTheRest(t *testing.T) {
-	const added = "  new:\n    command: x\n"
-	for _, c := range []struct{ before, after string }{
-		{"", "servers:\n" + added},
-		{"# mine\npins: {mode:   strict}", "# mine\npins: {mode:   strict}\nservers:\n" + added},
-		{"servers: # none\n\n# pins\npins:\n", "servers: # none\n" + added + "\n# pins\npins:\n"},
-		{"servers:\n    a:\n        command: a\n# old\n        args: [\n          b]\n\n# end\n", "servers:\n    a:\n        command: a\n# old\n        args: [\n          b]\n    new:\n        command: x\n\n# end\n"},
-		{"\ufeffservers:\r\n  a: {command: a}\r\n", "\ufeffservers:\r\n  a: {command: a}\r\n  new:\r\n    command: x\r\n"},
-		{"servers: {} # none\npins:   {}\n", "servers: # none\n" + added + "pins: {}\n"},
-		{"servers: {a: {command: a}}\n", "servers:\n  a: {command: a}\n" + added},
-		{"pins: {}\rservers:\r  a: {command: a}\r", "pins: {}\nservers:\n  a: {command: a}\n" + added},
-		{`{"pins": {}}`, "\"pins\": {}\nservers:\n" + added},
-	} {
+	for _, c := range configEdits {
 		path := filepath.Join(t.TempDir(), "sluice.yaml")
 		plan := &Plan{Sources: []*Source{{Name: "new", New: true, Server: &config.Server{Command: "x"}}}}
 		if err := os.WriteFile(path, []byte(c.before), 0o600); err != nil {

@@ -175,23 +175,25 @@ func withServers(text []byte, sources []*Source) ([]byte, error) {
 
 // RemoveServer takes a server's lines out of sluice.yaml.
 func RemoveServer(path, name string) error {
-	return editConfig(path, func(text []byte) ([]byte, error) {
-		l, err := locate(text)
-		if err != nil {
-			return nil, err
-		}
-		var key *yaml.Node
-		if l.servers != nil {
-			key, _ = member(l.servers, name)
-		}
-		switch {
-		case key == nil:
-			return nil, fmt.Errorf("%s is not written under servers itself, but through an alias", name)
-		case l.flow:
-			i := slices.Index(l.servers.Content, key)
-			l.servers.Content = slices.Delete(l.servers.Content, i, i+2)
-			return encode(&l.root, 2)
-		}
-		return []byte(strings.Join(slices.Delete(l.lines, key.Line-1, l.end(key)), "")), nil
-	})
+	return editConfig(path, func(text []byte) ([]byte, error) { return withoutServer(text, name) })
+}
+
+func withoutServer(text []byte, name string) ([]byte, error) {
+	l, err := locate(text)
+	if err != nil {
+		return nil, err
+	}
+	var key *yaml.Node
+	if l.servers != nil {
+		key, _ = member(l.servers, name)
+	}
+	switch {
+	case key == nil:
+		return nil, fmt.Errorf("%s is not written under servers itself, but through an alias", name)
+	case l.flow:
+		i := slices.Index(l.servers.Content, key)
+		l.servers.Content = slices.Delete(l.servers.Content, i, i+2)
+		return encode(&l.root, 2)
+	}
+	return []byte(strings.Join(slices.Delete(l.lines, key.Line-1, l.end(key)), "")), nil
 }

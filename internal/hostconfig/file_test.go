@@ -23,7 +23,7 @@ func parsed(t rapid.TB, name, text string) *File {
 	return f
 }
 
-func hostsIn(t *testing.T) []*Host {
+func hostsIn(t testing.TB) []*Host {
 	t.Helper()
 	for _, name := range []string{"HOME", "USERPROFILE", "AppData", "XDG_CONFIG_HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME"} {
 		t.Setenv(name, t.TempDir())
@@ -112,6 +112,8 @@ env_vars = ["T"]
 command = "/bin/sluice"
 args = ["mcp", "s"]
 `},
+	{"floats.toml", "most = inf\nmcp_servers.a = {command = 'x', t = [-inf, nan, 5.0]}\n",
+		"most = inf\nmcp_servers.a = {command = \"/bin/sluice\", t = [-inf, nan, 5.0], args = [\"mcp\", \"s\"]}\n"},
 	{"dotted.toml", "[mcp_servers]\na.command = 'x'\na.env.K = 'v'\nb = {command = 'y'} # b\n",
 		"[mcp_servers]\na.command = \"/bin/sluice\"\na.args = [\"mcp\", \"s\"]\nb = {command = \"/bin/sluice\", args = [\"mcp\", \"s\"]} # b\n"},
 }

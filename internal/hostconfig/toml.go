@@ -1,8 +1,10 @@
 package hostconfig
 
 import (
+	"cmp"
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -26,7 +28,19 @@ func (d *tomlDocument) value() (rawjson.Value, error) {
 		}
 		return nil, err
 	}
-	return json.Marshal(all, json.Deterministic(true))
+	return json.Marshal(all, json.Deterministic(true), json.WithMarshalers(json.MarshalFunc(tomlFloat)))
+}
+
+// nonFinite pairs the floats that JSON lacks with numbers that no TOML file can hold, which stand for them.
+var nonFinite = map[string]string{"+Inf": "1e999", "-Inf": "-1e999", "NaN": "1e-999"}
+
+// tomlFloat keeps a whole float from turning into an integer when it is written back.
+func tomlFloat(f float64) ([]byte, error) {
+	text := strconv.FormatFloat(f, 'g', -1, 64)
+	if !strings.ContainsAny(text, ".eIN") {
+		text += ".0"
+	}
+	return []byte(cmp.Or(nonFinite[text], text)), nil
 }
 
 // statement is a table's header, or a key with its value.
@@ -179,5 +193,10 @@ func inline(v rawjson.Value) string {
 		}
 		return "[" + strings.Join(parts, ", ") + "]"
 	}
-	return string(v)
+	for float, standIn := range nonFinite {
+		if string(v) == standIn {
+			return strings.ToLower(float)
+		}
+	}
+	return strings.ReplaceAll(string(v), "\x7f", `\u007f`) // which only TOML must escape
 }

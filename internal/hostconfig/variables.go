@@ -31,7 +31,9 @@ var (
 	openCodeDialect = dialect{compile(`\{(?:env:(?P<name>[A-Za-z_]\w*)|(?P<other>(?:env|file):[^}]+))\}`), "{env:NAME}"}
 	geminiDialect   = dialect{compile(`\$\{(?P<name>[A-Za-z_]\w*)(?P<default>:-[^}]*)?\}|\$(?P<name>[A-Za-z_]\w*)` + percent()), "${NAME}"}
 
-	notInName = compile(`[^A-Za-z0-9]+`)
+	notInName     = compile(`[^A-Za-z0-9]+`)
+	openDollars   = compile(`(\$+)(\{|$)`)
+	bareReference = compile(`\$?\$\{\w+\}`)
 )
 
 func percent() string {
@@ -52,21 +54,49 @@ func (t *Translation) text(text string) string {
 	if d == nil {
 		return config.Escape(text)
 	}
-	var out strings.Builder
+	var out, plain strings.Builder
 	end := 0
 	for _, m := range d.syntax().FindAllStringSubmatchIndex(text, -1) {
 		group := func(name string) string { return string(d.syntax().ExpandString(nil, "${"+name+"}", text, m)) }
-		out.WriteString(config.Escape(text[end:m[0]]))
-		out.WriteString(t.reference(text[m[0]:m[1]], group("name"), group("default"), group("other")))
+		whole := text[m[0]:m[1]]
+		plain.WriteString(text[end:m[0]])
+		if value, known := t.constant(whole, group("other")); known {
+			plain.WriteString(value)
+		} else {
+			out.WriteString(beforeReference(plain.String()) + t.reference(whole, group("name"), group("default"), group("other")))
+			plain.Reset()
+		}
 		end = m[1]
 	}
-	return out.String() + config.Escape(text[end:])
+	return out.String() + config.Escape(plain.String()+text[end:])
+}
+
+// beforeReference is config.Escape for a text that a reference follows. A $ at its end
+// would escape that reference, so it is written as the default of a variable that nobody sets.
+func beforeReference(text string) string {
+	tail := strings.LastIndexByte(text, '}') + 1
+	return config.Escape(text[:tail]) + openDollars().ReplaceAllString(text[tail:], "$${SLUICE_DOLLAR:-$1}$2")
+}
+
+// constant returns the value of a reference, if it is the same wherever Sluice runs.
+func (t *Translation) constant(whole, other string) (value string, known bool) {
+	switch project := t.entry.Project; {
+	case t.forServer(whole):
+		return whole, true
+	case other == "userHome":
+		home, _ := os.UserHomeDir() // Hosts has found it
+		return home, true
+	case other == "pathSeparator" || other == "/":
+		return string(filepath.Separator), true
+	case other == "workspaceFolder":
+		return project, project != ""
+	case other == "workspaceFolderBasename":
+		return filepath.Base(project), project != ""
+	}
+	return "", false
 }
 
 func (t *Translation) reference(whole, name, fallback, other string) string {
-	if t.forServer(whole) {
-		return config.Escape(whole)
-	}
 	if value := strings.TrimPrefix(fallback, ":-"); value != "" && redact.Secret(name, value) {
 		t.Notes = append(t.Notes, "the default of "+name+" looks like a secret, and stays in the host's file")
 		return t.carry(name, whole, cmp.Or(os.Getenv(name), value))
@@ -76,18 +106,6 @@ func (t *Translation) reference(whole, name, fallback, other string) string {
 			t.carried[name] = whole
 		}
 		return t.variable(name, fallback)
-	}
-	project := t.entry.Project
-	home, _ := os.UserHomeDir() // Hosts has found it
-	switch {
-	case other == "userHome":
-		return config.Escape(home)
-	case other == "pathSeparator" || other == "/":
-		return string(filepath.Separator)
-	case other == "workspaceFolder" && project != "":
-		return config.Escape(project)
-	case other == "workspaceFolderBasename" && project != "":
-		return config.Escape(filepath.Base(project))
 	}
 	name = "HOST_" + strings.ToUpper(strings.Trim(notInName().ReplaceAllString(other, "_"), "_"))
 	for t.carried[name] != "" && t.carried[name] != whole {
@@ -138,8 +156,10 @@ func (t *Translation) path(path, from string) string {
 
 // fill is config.Expand with the stand-ins, and leaves other references as they are.
 func (t *Translation) fill(text string) string {
-	for name, value := range t.StandIns {
-		text = strings.ReplaceAll(text, "${"+name+"}", config.Escape(value))
-	}
-	return text
+	return bareReference().ReplaceAllStringFunc(text, func(match string) string {
+		if value, ok := t.StandIns[match[len("${"):len(match)-1]]; ok { // an escaped one names none
+			return beforeReference(value)
+		}
+		return match
+	})
 }

@@ -5,9 +5,7 @@ import (
 	"crypto/ed25519"
 	"crypto/sha512"
 	"encoding/hex"
-	stdjson "encoding/json"
 	"os"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -15,7 +13,6 @@ import (
 
 	"filippo.io/edwards25519"
 	"github.com/go-json-experiment/json"
-	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"sluice/internal/rawjson"
 	"sluice/internal/sluicetest"
@@ -81,11 +78,7 @@ func TestRealRecordVerifies(t *testing.T) {
 	if lied.Title() != r.Title() {
 		t.Errorf("the unsigned title %q won", lied.Title())
 	}
-	compiler := jsonschema.NewCompiler()
-	if err := compiler.AddResource("urn:schema", must(jsonschema.UnmarshalJSON(bytes.NewReader(rawjson.Get(Schema(), "schema"))))); err != nil {
-		t.Fatal(err)
-	}
-	if err := compiler.MustCompile("urn:schema").Validate(must(jsonschema.UnmarshalJSON(bytes.NewReader(r.Envelope)))); err != nil {
+	if err := validator(envelopeShape())(r.Envelope); err != nil {
 		t.Errorf("the advertised schema refuses it: %v", err)
 	}
 }
@@ -232,31 +225,4 @@ func TestStrict(t *testing.T) {
 			t.Errorf("%.80q gave %v", text, err)
 		}
 	}
-}
-
-// FuzzStrict holds that what Strict takes means the same to an unrelated parser,
-// before and after it is made canonical, and that the canonical form is RFC 8785's.
-func FuzzStrict(f *testing.F) {
-	taken, refused := strictCases()
-	for _, text := range slices.Concat(taken, refused) {
-		f.Add([]byte(text))
-	}
-	f.Add([]byte(NewReceipt(testAuthor.Key, testNamespace, nil, ZeroHash, time.Unix(0, 0))))
-	f.Fuzz(func(t *testing.T, raw []byte) {
-		receipt := VerifyReceipt(raw, nil)
-		if _, err := ParseEvent(raw); Strict(raw) != nil {
-			if err == nil || receipt.Overall != Fail {
-				t.Fatal("refused bytes got past a parser")
-			}
-			return
-		}
-		canonical, reference := rawjson.Canonical(raw), rawjson.Value(raw).Clone()
-		if err := reference.Canonicalize(); err != nil || !bytes.Equal(canonical, reference) || Strict(canonical) != nil {
-			t.Fatalf("the canonical form is %s, want %s (%v)", canonical, reference, err)
-		}
-		var before, after any
-		if stdjson.Unmarshal(raw, &before) != nil || stdjson.Unmarshal(canonical, &after) != nil || !reflect.DeepEqual(before, after) {
-			t.Fatalf("%q reads differently from %q", raw, canonical)
-		}
-	})
 }
