@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"sluice/internal/conceal"
 	"sluice/internal/config"
 	"sluice/internal/secret"
 )
@@ -38,6 +39,7 @@ func withSecrets() []config.Server {
 	return []config.Server{
 		run("--api-key", key), run("--token=" + key), run(key), run("--token", key+"==x"), run(key + "=="), run("API_KEY=" + key), run("--password", "a:"+key),
 		run("--header", "Authorization: Bearer "+key), run("--header", "X-Api-Key:"+key), run("--config", `{"apiKey":"`+key+`"}`),
+		run("-t", key), run("-k", hexKey), run("-token", hexKey), run("-c", "server -t "+hexKey), run("-c", "docker run -e DB_PW="+hexKey+" i"),
 		run("--password=/" + key), run("--password", "-"+key), run("--password", "/"+key),
 		run("postgres://ada:" + key + "@db/x"), run("--dsn=mysql://ada:p@" + key + "@db/x"), run("https://a.example/sse?api_key=" + key + "&a=b"),
 		run("-c", "TOKEN="+key+" server"), run("-c", "server --api-key "+key), run("Server=db;Password=" + key + ";"),
@@ -60,7 +62,7 @@ func TestSecretsLeaveAndComeBackTheSame(t *testing.T) {
 			return s.Secrets[slices.IndexFunc(s.Secrets, func(i secret.Item) bool { return Vault+"/"+i.Name == ref })].Value, nil
 		})
 		want, _ := config.Expand(flat(&server), nil)
-		if strings.Contains(flat(s.Server), key) || strings.Contains(flat(s.Server), hexKey) || got != want || err != nil || len(InlineSecrets(s.Server)) > 0 {
+		if strings.Contains(flat(s.Server), key) || strings.Contains(flat(s.Server), hexKey) || got != want || err != nil || len(conceal.Names(s.Server)) > 0 {
 			t.Errorf("%s became %s, and then %s: %v", flat(&server), flat(s.Server), got, err)
 		}
 	}
@@ -68,6 +70,7 @@ func TestSecretsLeaveAndComeBackTheSame(t *testing.T) {
 		run("-y", "@modelcontextprotocol/server-filesystem@2025.8.21", "/home/ada/src", "--auth", "none", "--token-file", "/run/token", "--port=8080"),
 		run("mcp-remote", "https://a.example/some-long-lowercase-path/mcp?readonly=true"), run("-e", "GITHUB_TOKEN", "ghcr.io/github/github-mcp-server"),
 		env("TOKEN", "${HOST}"), env("USE_AUTH", "true"), env("MODE", "production"), env("AUTH_HEADER", "Bearer ${HOST}"),
+		run("-t", "streamable-http", "-p", "80808080", "-p", "8080:80", "-p", "shop-2026", "-s", "/srv/db1234"),
 		env("PLAN", "Basic subscription"), run("--config", `{"host":"db","projectId":"`+hexKey+`"}`),
 	} {
 		if s := planned(t, nil, server); len(s.Secrets) > 0 || flat(s.Server) != flat(&server) {

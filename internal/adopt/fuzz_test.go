@@ -7,6 +7,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"sluice/internal/conceal"
 	"sluice/internal/config"
 	"sluice/internal/source/upstream"
 )
@@ -43,11 +44,11 @@ func concealsFaithfully(t *testing.T, plain *config.Server) {
 		return out
 	}
 	vault := map[string]string{}
-	hidden := concealer{func(_, value string) string {
+	hidden := conceal.Server(each(plain, config.Escape), func(_, value string) string {
 		ref := fmt.Sprint("v/", len(vault))
 		vault[ref] = value
 		return "${secret:" + ref + "}"
-	}}.server(each(plain, config.Escape))
+	})
 	back := each(hidden, func(text string) string {
 		text, _ = config.Expand(text, func(ref string) (string, error) { return vault[ref], nil })
 		return text

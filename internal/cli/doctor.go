@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"sluice/internal/adopt"
+	"sluice/internal/conceal"
 	"sluice/internal/config"
 	"sluice/internal/gate"
 	"sluice/internal/keys"
@@ -117,7 +118,7 @@ func (d *doctor) checkConfig() bool {
 	d.ok("config", d.home.Config(), fmt.Sprintf("servers: %d, rules: %d, default: %s", len(d.config.Servers), len(d.config.Policy.Rules), d.config.Policy.Default))
 	for _, name := range slices.Sorted(maps.Keys(d.config.Servers)) {
 		server := d.config.Servers[name]
-		if inline := adopt.InlineSecrets(server); len(inline) > 0 {
+		if inline := conceal.Names(server); len(inline) > 0 {
 			d.warn("config", name, "a secret is in the clear, as "+strings.Join(inline, ", "), "store it with `sluice secret set VAULT/KEY`, and write ${secret:VAULT/KEY}")
 		}
 		if i, _ := adopt.Floating(server); i >= 0 {

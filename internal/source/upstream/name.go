@@ -1,21 +1,13 @@
 package upstream
 
 import (
-	"crypto/hmac"
-	"crypto/sha256"
-	"fmt"
 	"net/url"
-	"os"
 	"path"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 
 	"sluice/internal/config"
-	"sluice/internal/gate"
-	"sluice/internal/rawjson"
 )
 
 var (
@@ -89,55 +81,6 @@ func packageName(word string) string {
 		}
 		if parent := path.Dir(word); !slices.Contains(commonNames, name) || parent == "." || parent == "/" {
 			return strings.TrimPrefix(scope+"-"+name, "-")
-		}
-	}
-}
-
-// Target describes where a server's calls go, with its references left as they
-// are. Approvals are bound to it, so it differs whenever that place may. key
-// keeps its digest of the settings from confirming a guess at them.
-func Target(server *config.Server, key []byte) string {
-	target := server.URL // as it stands, if it is made of references
-	if u, err := url.Parse(target); err == nil && u.Host != "" {
-		u.User = nil
-		target = u.String()
-	} else if target == "" {
-		target = gate.ShellLine(server.Argv())
-		if dir, err := filepath.Abs(config.ExpandHome(server.Cwd)); err == nil && (server.Cwd != "" || slices.ContainsFunc(server.Argv(), relativePath)) {
-			target += " (in " + gate.ShellWord(dir) + ")"
-		}
-	}
-	if len(server.Env)+len(server.Headers) > 0 {
-		mac := hmac.New(sha256.New, key)
-		mac.Write(rawjson.From([]map[string]string{server.Env, server.Headers}))
-		target += fmt.Sprintf(" (settings %x)", mac.Sum(nil)[:4])
-	}
-	return target
-}
-
-// relativePath goes by a word's looks where it can, since a server may make the file that it names.
-func relativePath(word string) bool {
-	if _, value, ok := strings.Cut(word, "="); ok {
-		word = value
-	}
-	if info, err := os.Stat(word); filepath.IsAbs(word) || err == nil && info.IsDir() {
-		return !filepath.IsAbs(word)
-	}
-	return !strings.ContainsAny(word, "@:~=$") && (strings.ContainsAny(word, `/\`) || strings.ContainsFunc(path.Ext(word), unicode.IsLetter))
-}
-
-// EachSetting calls f with each named value in a server's command line or URL.
-func EachSetting(server *config.Server, f func(name, value string)) {
-	if u, err := url.Parse(server.URL); err == nil {
-		for name, values := range u.Query() {
-			f(name, values[0])
-		}
-	}
-	for i, arg := range server.Args {
-		if name, value, ok := strings.Cut(arg, "="); ok {
-			f(strings.TrimLeft(name, "-"), value)
-		} else if strings.HasPrefix(arg, "--") && i+1 < len(server.Args) {
-			f(arg[2:], server.Args[i+1])
 		}
 	}
 }
