@@ -184,6 +184,9 @@ func (s *sources) apply(cfg *config.Config) (err error) {
 			return err
 		}
 		m := &gate.Mount{Source: policy.Source{Name: name, Target: "built in", Builtin: true}, Tools: next[name].Source, Foreign: builtins[name].foreign}
+		if far, ok := next[name].Source.(interface{ Destination() string }); ok {
+			m.Target = far.Destination()
+		}
 		if server != nil {
 			m.Server, m.Apart = server, !inProject(server)
 			if m.Source, err = s.app.describe(name, server); err != nil {

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"sluice/internal/textfile"
 	"sluice/internal/web"
 )
 
@@ -117,9 +118,15 @@ func (t *TLS) check() error {
 	return nil
 }
 
+// MaxFile bounds each YAML file.
+const MaxFile = 16 << 20
+
+// ReadFile reads a YAML file for Parse or Decode.
+func ReadFile(path string) ([]byte, error) { return textfile.Read(path, MaxFile) }
+
 // Load reads the file at path. A missing file gives the defaults. What is managed applies either way.
 func Load(path string) (*Config, error) {
-	data, err := os.ReadFile(path)
+	data, err := ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		// A link whose target is gone is a lost policy, not a first use.
 		if _, linkErr := os.Lstat(path); linkErr != nil {
