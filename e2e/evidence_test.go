@@ -71,6 +71,7 @@ func TestEvidenceFromDraftToRetraction(t *testing.T) {
 	submit := c.evidenceDraft(evidenceClaim)
 	request := c.held("haidaa_submit_event", submit)
 	contains(t, h.run("approvals", "show", request), origin, "A warm cache halves the build time", "our CI", "nonce", "namespace_id")
+	lacks(t, h.run("approvals", "show", request), "built in")
 	equal(t, "events before approval", len(keeper.rows("evidence", "list")), 0)
 	h.run("approvals", "approve", request)
 	submitted := c.evidence("submit_event", submit)

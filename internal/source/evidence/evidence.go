@@ -61,7 +61,11 @@ func (c *Connection) Author(caller string) (author haidaa.Author, err error) {
 type Source struct {
 	*source.Set
 	all, readOnly *gate.Catalog
+	where         string
 }
+
+// Destination tells the person who approves a call where it goes.
+func (s *Source) Destination() string { return s.where }
 
 // New returns the source. capped bounds each result for anonymous callers over HTTP.
 func New(c *Connection, capped bool) (*Source, error) {
@@ -76,7 +80,7 @@ func New(c *Connection, capped bool) (*Source, error) {
 		}
 		tools = append(tools, (&contributor{c, drafts{c.state.Store, c.state.Keys.Box("evidence drafts")}, box}).tools()...)
 	}
-	s := &Source{Set: source.NewSet("A notebook of signed claims, methods and observations. Search it before you repeat work, and cite records by event_id."+reader.Warning, tools)}
+	s := &Source{where: c.Where, Set: source.NewSet("A notebook of signed claims, methods and observations. Search it before you repeat work, and cite records by event_id."+reader.Warning, tools)}
 	s.all, _ = s.Set.Catalog(context.Background(), nil, gate.ToList) // a Set never fails
 	for i := range s.all.Tools {
 		if t := &s.all.Tools[i]; slices.Contains(t.Labels, config.Untrusted) {
