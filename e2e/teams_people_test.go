@@ -3,11 +3,13 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/chromedp/chromedp"
 
 	"sluice/internal/mcp"
+	"sluice/internal/sluicetest"
 )
 
 func TestConnectLinkLeadsThroughTheProvider(t *testing.T) {
@@ -73,4 +75,29 @@ func TestPeoplesAgentsKeepTheirVaultsApart(t *testing.T) {
 	equal(t, "his listing of hers", bob.outcome("list_secrets", `{"vault_id":%q}`, hers), "not_found")
 	contains(t, alice.do("audit_log", `{}`), "create_vault")
 	lacks(t, bob.do("audit_log", `{}`), "create_vault")
+}
+
+func TestAPersonAndAnOwnerlessTokenNeverShareAName(t *testing.T) {
+	c := newCompany(t, 0, "")
+	c.configure(strings.Replace(c.configText(), "servers: {", "servers: {tool: {command: mock, env: {KEY: '${secret:@me/api}'}}, ", 1))
+	c.add(c.serve())
+	robot := c.token("alice")
+	equal(t, "the status of storing its key", c.try("the-robots-own-key", "login", "tool", "--user", "alice").status, 0)
+	c.agent("/mcp", robot).ok("tool__echo", `{}`)
+	c.run("token", "revoke", "alice") // its key stays
+
+	refused := c.ping("/mcp", c.accessToken("alice"))
+	equal(t, "her status while the name is the token's", refused.status, http.StatusForbidden)
+	contains(t, refused.body, "sluice token revoke alice --release")
+	contains(t, visit(t, c.browser("alice"), c.url+"/oidc/login", nil).body, "another caller has this name")
+	equal(t, "the status of someone called local", c.ping("/mcp", c.signed(`{"sub":"local"}`)).status, http.StatusForbidden)
+
+	c.run("token", "revoke", "alice", "--release")
+	sluicetest.Eventually(t, "the name to be free", func() bool { return c.ping("/mcp", c.signed(`{}`)).status == http.StatusOK })
+	alice := c.agent("/mcp", c.accessToken("alice"))
+	contains(t, mcp.ResultText(alice.call("tool__echo", `{}`)), "needs alice's own key")
+	alice.ok("m__echo", `{}`)
+	contains(t, c.fail("token", "create", "alice"), "a person at the identity provider")
+	contains(t, c.fail("token", "revoke", "alice", "--release"), "no token without an owner")
+	c.token("her-script", "--owner", "alice")
 }

@@ -114,7 +114,7 @@ func receiptsListCommand(a *app) *cobra.Command {
 				return err
 			}
 			return list(a, l, rows, []string{"SOURCE", "ATTESTED", "STATE", "TOOLS", "CALL"}, func(v *receipt.Verified) []string {
-				return []string{v.Source, v.Time.Format(time.RFC3339), freshness(v), fmt.Sprint(len(v.Tools)), v.Call.Tool.Name}
+				return []string{v.Source, localTime(v.Time), freshness(v), fmt.Sprint(len(v.Tools)), v.Call.Tool.Name}
 			})
 		},
 	}

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"net"
 	"slices"
 	"time"
 
@@ -16,7 +15,6 @@ import (
 	"sluice/internal/rawjson"
 	"sluice/internal/source/evidence"
 	"sluice/internal/token"
-	"sluice/internal/visible"
 	"sluice/internal/web"
 )
 
@@ -104,9 +102,9 @@ func evidenceServeCommand(a *app) *cobra.Command {
 			t, err := tokens.Find(token.Hash(secret))
 			return t != nil && (t.Sources == nil || slices.Contains(t.Sources, evidence.Name)), err
 		}}
-		ln, err := net.Listen("tcp", *listen)
+		ln, err := listenOn(*listen)
 		if err != nil {
-			return fmt.Errorf("%w; choose another address with --listen", err)
+			return err
 		}
 		defer ln.Close()
 		scheme := "http"
@@ -115,7 +113,7 @@ func evidenceServeCommand(a *app) *cobra.Command {
 				return err
 			}
 			scheme = "https"
-		} else if !ln.Addr().(*net.TCPAddr).IP.IsLoopback() {
+		} else if !web.OnLoopback(ln) {
 			fmt.Fprintln(a.err, "sluice: clients on other machines insist on https; set http.tls, or put a TLS proxy in front")
 		}
 		fmt.Fprintf(a.err, "sluice: serving evidence at %s://%s\n", scheme, ln.Addr())
@@ -131,8 +129,7 @@ func evidenceKeyCommand(a *app) *cobra.Command {
 		Example: "  sluice evidence key > notebook.json",
 		Args:    cobra.NoArgs,
 		RunE: withNotebook(a, func(_ *cobra.Command, n *notebook.Notebook, _ []string) error {
-			_, err := fmt.Fprintln(a.out, visible.JSON(rawjson.From(haidaa.Context{ServerKey: n.ServerKey, Namespace: n.Namespace})))
-			return err
+			return printJSON(a, haidaa.Context{ServerKey: n.ServerKey, Namespace: n.Namespace})
 		}),
 	}
 }

@@ -53,10 +53,10 @@ func evidenceShowCommand(a *app) *cobra.Command {
 		Args:    cobra.ExactArgs(1),
 		RunE: withNotebook(a, func(_ *cobra.Command, n *notebook.Notebook, args []string) error {
 			r, err := n.Lookup(args[0])
-			if err == nil {
-				_, err = fmt.Fprintln(a.out, visible.JSON(rawjson.Set(rawjson.Set(r.Envelope, r.Receipt, "receipt"), rawjson.From(r.Published), "published")))
+			if err != nil {
+				return err
 			}
-			return err
+			return printJSON(a, rawjson.Set(rawjson.Set(r.Envelope, r.Receipt, "receipt"), rawjson.From(r.Published), "published"))
 		}),
 	}
 }
@@ -73,7 +73,8 @@ func evidenceReleaseCommand(a *app, suppress bool) *cobra.Command {
 		cmd.Use, cmd.Short, cmd.Example = "suppress EVENT...", "Stop serving published events, and those that depend on them", "  sluice evidence suppress 3"
 		question = "Stop serving the %d above? They stay in the private log."
 	}
-	yes := cmd.Flags().Bool("yes", false, "do not ask")
+	var yes bool
+	yesFlag(cmd, &yes)
 	cmd.RunE = withNotebook(a, func(cmd *cobra.Command, n *notebook.Notebook, args []string) error {
 		release, err := n.Plan(args, suppress)
 		if err != nil {
@@ -85,7 +86,7 @@ func evidenceReleaseCommand(a *app, suppress bool) *cobra.Command {
 		for _, r := range release.Records {
 			fmt.Fprintf(a.out, "%d  %s\nsigned by %s\n%s\n\n", r.Sequence, r.ID, r.Key, visible.JSON(r.Content))
 		}
-		if err := a.confirm(*yes, fmt.Sprintf(question, len(release.Records))); err != nil {
+		if err := a.confirm(yes, fmt.Sprintf(question, len(release.Records))); err != nil {
 			return err
 		}
 		proof, err := a.authorize(cmd.Context(), "evidence "+release.Verb(), release.Subject())

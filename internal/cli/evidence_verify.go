@@ -128,10 +128,10 @@ func evidenceProofCommand(a *app) *cobra.Command {
 			return err
 		}
 		calls, err := reader.CitedCalls(cmd.Context(), c.Library, args[0], cmp.Or(key, a.state.Ledger.FirstKey()))
-		if err == nil {
-			_, err = fmt.Fprintln(a.out, visible.JSON(rawjson.From(calls)))
+		if err != nil {
+			return err
 		}
-		return err
+		return printJSON(a, calls)
 	})
 	return cmd
 }

@@ -30,7 +30,7 @@ func (a *app) signInPath() string {
 }
 
 func serveOIDC(ctx context.Context, a *app, h *front.HTTP, paths *http.ServeMux) error {
-	callers := oidc.New(h.Gate.Config, a.state.Store)
+	callers := oidc.New(h.Gate.Config, a.state)
 	go callers.Follow(ctx)
 	h.Authenticators = append(h.Authenticators, callers)
 	paths.HandleFunc("GET "+front.MetadataPath, callers.ServeMetadata)
@@ -63,10 +63,28 @@ func oidcCommand(a *app) *cobra.Command {
 			}
 			fmt.Fprintf(a.out, "Revoked the tokens and console sessions that %s has now.\n", visible.Line(name))
 			// A slip in the name would otherwise look like success.
-			for _, err := range state.Ledger.Rows(ledger.Query{Caller: name, Limit: 1}) {
+			if seen, err := a.hasEntry(name, ""); seen || err != nil {
 				return err
 			}
 			return fmt.Errorf("but the ledger has never seen %s; check the name in `sluice ledger list`", name)
 		},
 	})
+}
+
+// hasEntry reports whether the open ledger has an entry of a kind, or of any for "", by this caller.
+func (a *app) hasEntry(caller string, kind ledger.Kind) (bool, error) {
+	rows, err := a.state.Ledger.List(ledger.Query{Caller: caller, Kind: kind, Limit: 1})
+	return len(rows) > 0, err
+}
+
+// checkNotAtProvider refuses, for a token with no owner, the name of someone who has come from the identity provider.
+func (a *app) checkNotAtProvider(name string) error {
+	seen, err := a.hasEntry(oidc.UserPrefix+name, ledger.KindCall)
+	if err == nil && !seen && a.config.OIDC != nil { // without a provider, such an entry is this machine's user's
+		seen, err = a.hasEntry(oidc.UserPrefix+name, console.Kind)
+	}
+	if seen {
+		return fmt.Errorf("%q is a person at the identity provider, and a token of that name would get their logins and keys; choose another name, or say whom it acts for with --owner", name)
+	}
+	return err
 }

@@ -66,7 +66,7 @@ func removeCommand(a *app) *cobra.Command {
 			return failures
 		},
 	}
-	cmd.Flags().BoolVar(&yes, "yes", false, "do not ask")
+	yesFlag(cmd, &yes)
 	return cmd
 }
 

@@ -61,7 +61,7 @@ func restoreCommand(a *app) *cobra.Command {
 			return failures
 		},
 	}
-	cmd.Flags().BoolVar(&yes, "yes", false, "do not ask")
+	yesFlag(cmd, &yes)
 	return cmd
 }
 

@@ -70,7 +70,7 @@ func (a *app) serveMetrics(address string, metrics http.Handler) error {
 	if err != nil {
 		return err
 	}
-	if host, _, _ := net.SplitHostPort(address); web.Loopback(host) {
+	if web.OnLoopback(ln) {
 		metrics = web.Guard{}.Wrap(metrics)
 	}
 	paths := http.NewServeMux()

@@ -1,6 +1,9 @@
 package cli
 
 import (
+	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -9,6 +12,7 @@ import (
 
 	"sluice/internal/config"
 	"sluice/internal/front"
+	"sluice/internal/oauth"
 	"sluice/internal/token"
 )
 
@@ -44,6 +48,9 @@ func tokenCreate(a *app) *cobra.Command {
 				return usagef("--sources is empty; name at least one, or leave it out for all")
 			}
 			tokens, err := a.tokens()
+			if err == nil && who.Owner == "" {
+				err = a.checkNotAtProvider(args[0])
+			}
 			if err != nil {
 				return err
 			}
@@ -83,7 +90,7 @@ func tokenList(a *app) *cobra.Command {
 			return list(a, l, all, []string{"ID", "NAME", "STATE", "EXPIRES", "SOURCES"}, func(t *token.Token) []string {
 				expires, reach := "never", "all"
 				if !t.Expires.IsZero() {
-					expires = t.Expires.Local().Format(time.DateTime)
+					expires = localTime(t.Expires)
 				}
 				if t.Sources != nil {
 					reach = strings.Join(t.Sources, ",")
@@ -97,21 +104,49 @@ func tokenList(a *app) *cobra.Command {
 }
 
 func tokenRevoke(a *app) *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:     "revoke NAME|ID",
 		Short:   "Revoke one token, or all of a caller's",
 		Example: "  sluice token revoke editor",
 		Args:    cobra.ExactArgs(1),
-		RunE: func(_ *cobra.Command, args []string) error {
-			tokens, err := a.tokens()
-			if err != nil {
-				return err
-			}
-			n, err := tokens.Revoke(args[0], person())
-			if err == nil {
-				fmt.Fprintf(a.out, "Tokens revoked: %d\n", n)
-			}
-			return err
-		},
 	}
+	release := cmd.Flags().Bool("release", false, "also delete the caller's own logins and keys, so that a person at the identity provider can have its name")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		tokens, err := a.tokens()
+		if err != nil {
+			return err
+		} else if *release {
+			return a.releaseName(cmd.Context(), tokens, args[0])
+		}
+		n, err := tokens.Revoke(args[0], person())
+		if err == nil {
+			fmt.Fprintf(a.out, "Tokens revoked: %d\n", n)
+		}
+		return err
+	}
+	return cmd
+}
+
+// releaseName frees the name last, so that a failure leaves nobody with another's credentials.
+func (a *app) releaseName(ctx context.Context, tokens *token.Tokens, name string) error {
+	if held, err := tokens.IsPerson(name); err != nil {
+		return err
+	} else if !held {
+		return fmt.Errorf("no token without an owner holds the name %q; see `sluice token list`", name)
+	}
+	if _, err := tokens.Revoke(name, person()); err != nil && !errors.Is(err, token.ErrNone) {
+		return err
+	} else if _, err := a.vault(); err != nil {
+		return err
+	}
+	err := a.logins.Forget(ctx, person(), name, func(source string) *oauth.Source {
+		return a.credentials(source, cmp.Or(a.config.Servers[source], config.NewServer()))
+	})
+	if err != nil {
+		return a.logins.Redact(fmt.Errorf("%w; run this again to free the name", err))
+	}
+	if err = tokens.Release(name, person()); err == nil {
+		fmt.Fprintln(a.out, "Its tokens are revoked, its logins and keys are gone, and the name is free.")
+	}
+	return err
 }

@@ -109,7 +109,7 @@ func CheckCallerName(name string) error {
 	// A colon is for the names that other credentials give.
 	odd := func(r rune) bool { return r == ':' || r == '*' || visible.Hidden(r) }
 	if name == "" || len(name) > 100 || name == gate.Anonymous || name != strings.TrimSpace(name) || strings.ContainsFunc(name, odd) {
-		return fmt.Errorf("%q cannot name a caller: use up to 100 printable characters without : or *, other than %q", name, gate.Anonymous)
+		return fmt.Errorf("%q cannot name a caller: use up to 100 bytes of printable text without : or *, other than %q", name, gate.Anonymous)
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"sluice/internal/policy"
 	"sluice/internal/token"
+	"sluice/internal/web"
 )
 
 // Tokens is the Authenticator for Sluice's own bearer tokens.
@@ -20,8 +21,8 @@ type Tokens struct {
 
 // Authenticate implements Authenticator.
 func (t *Tokens) Authenticate(c Credentials) (*Identity, error) {
-	scheme, secret, _ := strings.Cut(c.Authorization, " ")
-	if secret = strings.TrimSpace(secret); !strings.EqualFold(scheme, "Bearer") || !strings.HasPrefix(secret, token.Prefix) {
+	secret := web.Bearer(c.Authorization)
+	if !strings.HasPrefix(secret, token.Prefix) {
 		return nil, nil
 	}
 	hash := token.Hash(secret)

@@ -128,29 +128,19 @@ func fetchFirst[T any](ctx context.Context, client *http.Client, addresses ...st
 		if err != nil {
 			return nil, errors.New("the address of its metadata is not a URL")
 		}
-		resp, err := client.Do(req)
-		if err != nil {
-			return nil, withoutURL(err)
-		}
 		// Many sites answer any path with a page, which is no document.
-		document = new(T)
-		err = json.UnmarshalRead(resp.Body, document)
-		_ = resp.Body.Close()
-		if resp.StatusCode == http.StatusOK && err == nil {
-			return document, nil
-		} else if resp.StatusCode >= 500 || resp.StatusCode == http.StatusTooManyRequests {
-			failure = fmt.Errorf("%s answered HTTP %d when asked for its metadata", req.URL.Host, resp.StatusCode)
+		switch reply, err := web.Fetch(client, req, maxDocument); {
+		case errors.Is(err, web.ErrTooLarge):
+			failure = err
+		case err != nil:
+			return nil, err
+		case reply.Status >= 500 || reply.Status == http.StatusTooManyRequests:
+			failure = fmt.Errorf("%s answered HTTP %d when asked for its metadata", req.URL.Host, reply.Status)
+		case reply.Status == http.StatusOK:
+			if document = new(T); json.Unmarshal(reply.Body, document) == nil {
+				return document, nil
+			}
 		}
 	}
 	return nil, failure
-}
-
-// withoutURL drops the path from a client's error, since a server's may hold a key.
-func withoutURL(err error) error {
-	if e, ok := errors.AsType[*url.Error](err); ok {
-		if u, err := url.Parse(e.URL); err == nil {
-			return fmt.Errorf("%s: %w", u.Host, e.Err)
-		}
-	}
-	return err
 }

@@ -7,7 +7,6 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"slices"
@@ -17,8 +16,10 @@ import (
 	"github.com/go-json-experiment/json"
 	"golang.org/x/net/http/httpguts"
 
+	"sluice/internal/process"
 	"sluice/internal/rawjson"
 	"sluice/internal/visible"
+	"sluice/internal/web"
 )
 
 // providerError is an authorization server's refusal.
@@ -65,21 +66,17 @@ func (l *Logins) send(ctx context.Context, p *provider, endpoint string, header 
 		return nil, err
 	}
 	req.Header = header
-	resp, err := l.network.client(p.Reach).Do(req)
+	reply, err := web.Fetch(l.network.client(p.Reach), req, maxDocument)
 	if err != nil {
-		return nil, withoutURL(err)
+		return nil, err
 	}
-	defer resp.Body.Close()
-	body, err := io.ReadAll(resp.Body)
-	if err != nil {
-		return nil, fmt.Errorf("the answer of %s: %w", p.Issuer, err)
-	} else if rawjson.Check(body) != nil {
+	body := bytes.TrimSpace(reply.Body)
+	if rawjson.Check(body) != nil {
 		body = []byte("{}")
 	}
-	body = bytes.TrimSpace(body)
 	// Some providers refuse with status 200.
-	if code := text(body, "error"); code != "" || resp.StatusCode >= 300 {
-		return nil, &providerError{p.Issuer, code, text(body, "error_description"), resp.StatusCode}
+	if code := text(body, "error"); code != "" || reply.Status >= 300 {
+		return nil, &providerError{p.Issuer, code, text(body, "error_description"), reply.Status}
 	}
 	return body, nil
 }
@@ -112,7 +109,7 @@ func (l *Logins) askTwice(ctx context.Context, p *provider, c client, form url.V
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	t, err := l.ask(ctx, p, c, form)
-	if refusal, ok := errors.AsType[*providerError](err); ok && refusal.status == http.StatusServiceUnavailable && sleep(ctx, retryPause) == nil {
+	if refusal, ok := errors.AsType[*providerError](err); ok && refusal.status == http.StatusServiceUnavailable && process.Sleep(ctx, retryPause) == nil {
 		return l.ask(ctx, p, c, form)
 	}
 	return t, err
@@ -141,22 +138,4 @@ func withScopes(form url.Values, scopes []string) url.Values {
 		form.Set("scope", strings.Join(scopes, " "))
 	}
 	return form
-}
-
-// revoke tells the provider, if it takes such news, that the account's tokens are no longer wanted.
-func (a *account) revoke(ctx context.Context) error {
-	l := a.source.logins
-	in, err := l.read(a.id)
-	if err != nil || in == nil || in.Provider.Revocation == "" || in.Ended {
-		return err
-	}
-	refresh, err := l.part(a.id, refreshKey)
-	if err != nil {
-		return err
-	}
-	c, err := a.withProof(in)
-	if err == nil { // a refresh token takes its access tokens with it
-		_, err = l.post(ctx, &in.Provider, c, in.Provider.Revocation, url.Values{"token": {cmp.Or(refresh, in.access)}})
-	}
-	return err
 }

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/oauth2"
 
 	"sluice/internal/config"
+	"sluice/internal/process"
 	"sluice/internal/rawjson"
 	"sluice/internal/store"
 )
@@ -197,7 +198,7 @@ func (a *account) byDevice(ctx context.Context, at *Attempt) error {
 	at.Show(Prompt{Page: page, Code: text(offer, "user_code"), Issuer: p.Issuer, Scopes: in.Scopes})
 	const step = 5 * time.Second
 	for pause := max(cmp.Or(seconds(rawjson.Get(offer, "interval")), step), time.Second); ; {
-		if err := sleep(ctx, pause); err != nil {
+		if err := process.Sleep(ctx, pause); err != nil {
 			return err
 		}
 		t, err := l.ask(ctx, p, in.Client, url.Values{"grant_type": {deviceGrant}, "device_code": {text(offer, "device_code")}})

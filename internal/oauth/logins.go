@@ -20,6 +20,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"sluice/internal/keys"
+	"sluice/internal/process"
 	"sluice/internal/rawjson"
 	"sluice/internal/secret"
 	"sluice/internal/store"
@@ -171,18 +172,10 @@ func (a *account) leased(ctx context.Context, f func(context.Context) error) err
 				return tx.Exec(`UPDATE logins SET lease = 0 WHERE id = $1 AND lease = $2`, a.id, until.UnixMilli())
 			})
 			return err
-		} else if err := sleep(ctx, pause); err != nil {
+		} else if err := process.Sleep(ctx, pause); err != nil {
 			return err
 		}
 	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return context.Cause(ctx)
 }
 
 // The states of a login.

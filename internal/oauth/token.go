@@ -12,6 +12,7 @@ import (
 
 	"sluice/internal/config"
 	"sluice/internal/policy"
+	"sluice/internal/process"
 	"sluice/internal/secret"
 )
 
@@ -189,7 +190,7 @@ func (a *account) refresh(ctx context.Context, in *login, forced bool) error {
 		err := l.save(renewer, a.id, in, &in.revision, map[string]string{refreshKey: issued.RefreshToken})
 		if err == nil || errors.Is(err, secret.ErrConflict) { // a conflict is a newer sign-in
 			return nil
-		} else if errors.Is(err, secret.ErrInvalid) || sleep(ctx, retryPause) != nil {
+		} else if errors.Is(err, secret.ErrInvalid) || process.Sleep(ctx, retryPause) != nil {
 			return err
 		}
 	}
@@ -226,9 +227,10 @@ func (a *account) signInAsClient(ctx context.Context, old *login, refused *chall
 
 // union returns the distinct words of the lists, in their order.
 func union(lists ...[]string) (all []string) {
+	seen := map[string]bool{}
 	for _, word := range slices.Concat(lists...) {
-		if !slices.Contains(all, word) {
-			all = append(all, word)
+		if !seen[word] {
+			seen[word], all = true, append(all, word)
 		}
 	}
 	return all

@@ -14,9 +14,14 @@ import (
 
 	"sluice/internal/config"
 	"sluice/internal/front"
+	"sluice/internal/gate"
+	"sluice/internal/home"
+	"sluice/internal/policy"
+	"sluice/internal/process"
 	"sluice/internal/rawjson"
 	"sluice/internal/store"
 	"sluice/internal/token"
+	"sluice/internal/web"
 )
 
 // maxKnown bounds the tokens that are remembered. Forgetting one costs a signature check.
@@ -26,6 +31,7 @@ const maxKnown = 20_000
 type Callers struct {
 	settings func() *config.Config
 	revoked  *store.Cache[map[string]time.Time]
+	tokens   *token.Tokens
 
 	mu       sync.Mutex
 	provider *provider
@@ -41,8 +47,8 @@ type bearer struct {
 }
 
 // New returns the Callers of whichever provider settings names, which may be none.
-func New(settings func() *config.Config, s *store.Store) *Callers {
-	return &Callers{settings: settings, revoked: revocations(s), known: map[token.Digest]*bearer{}}
+func New(settings func() *config.Config, state *home.State) *Callers {
+	return &Callers{settings: settings, revoked: revocations(state.Store), tokens: token.Open(state.Store, state.Ledger), known: map[token.Digest]*bearer{}}
 }
 
 func (cs *Callers) providerOf(o *config.OIDC) *provider {
@@ -57,8 +63,8 @@ func (cs *Callers) providerOf(o *config.OIDC) *provider {
 // Follow keeps the provider's keys fresh, until ctx ends.
 func (cs *Callers) Follow(ctx context.Context) {
 	const retry = 15 * time.Second
-	for ctx.Err() == nil {
-		pause := time.Second
+	for pause := time.Duration(0); process.Sleep(ctx, pause) == nil; {
+		pause = time.Second
 		if o := cs.settings().OIDC; o != nil {
 			p := cs.providerOf(o)
 			if have := p.latest.Load(); have == nil || time.Since(have.fetched) >= o.RefreshKeys.D() {
@@ -68,21 +74,16 @@ func (cs *Callers) Follow(ctx context.Context) {
 				}
 			}
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-		}
 	}
 }
 
 // Authenticate implements front.Authenticator.
 func (cs *Callers) Authenticate(c front.Credentials) (*front.Identity, error) {
-	cfg := cs.settings()
-	scheme, text, _ := strings.Cut(c.Authorization, " ")
-	if cfg.OIDC == nil || !strings.EqualFold(scheme, "Bearer") {
+	cfg, text := cs.settings(), web.Bearer(c.Authorization)
+	if cfg.OIDC == nil || text == "" {
 		return nil, nil
 	}
-	b, err := cs.bearer(cfg, strings.TrimSpace(text))
+	b, err := cs.bearer(cfg, text)
 	if err == nil {
 		err = b.Valid()
 	}
@@ -90,6 +91,8 @@ func (cs *Callers) Authenticate(c front.Credentials) (*front.Identity, error) {
 		return nil, &front.Challenge{Status: http.StatusServiceUnavailable, Err: fmt.Errorf("%w, so the token cannot be checked; try again shortly", errAway)}
 	} else if errors.Is(err, errNoStore) {
 		return nil, &front.Challenge{Status: http.StatusServiceUnavailable, Err: err}
+	} else if errors.Is(err, errNameTaken) { // a new token would not help
+		return nil, &front.Challenge{Status: http.StatusForbidden, Err: err}
 	} else if err != nil {
 		return nil, err
 	}
@@ -146,7 +149,7 @@ func (cs *Callers) bearer(cfg *config.Config, text string) (*bearer, error) {
 	if err != nil {
 		return nil, err
 	}
-	id := &front.Identity{Caller: caller, Expires: v.expires, Valid: func() error { return cs.stands(p, v, caller.Name) }}
+	id := &front.Identity{Caller: caller, Expires: v.expires, Valid: func() error { return cs.stands(p, v, caller) }}
 	b = &bearer{id, cfg, texts(rawjson.Get(v.claims, "aud")), scopesOf(v.claims)}
 	if !b.isFor("") || len(cfg.OIDC.SourceScopes) > 0 { // scripts and the merged endpoint must get no further than the token
 		id.Sources = slices.DeleteFunc(slices.AppendSeq(slices.Clone(config.Builtins), maps.Keys(cfg.Servers)), func(name string) bool {
@@ -166,10 +169,10 @@ func (cs *Callers) bearer(cfg *config.Config, text string) (*bearer, error) {
 var errNoStore = errors.New("the store cannot be read, so no call runs")
 
 // stands reports whether a token that was verified is still good.
-func (cs *Callers) stands(p *provider, v *verified, name string) error {
+func (cs *Callers) stands(p *provider, v *verified, who *policy.Caller) error {
 	o, have := cs.settings().OIDC, p.latest.Load()
 	revoked, err := cs.revoked.Get()
-	at, wasRevoked := revoked[name]
+	at, wasRevoked := revoked[who.Name]
 	_, published := have.keys[v.key]
 	switch {
 	case err != nil:
@@ -182,6 +185,21 @@ func (cs *Callers) stands(p *provider, v *verified, name string) error {
 		return fmt.Errorf("the provider has withdrawn the key that signed the token, so %w", front.ErrRevoked)
 	case time.Since(have.fetched) > o.RefreshKeys.D()+outage:
 		return errAway
+	}
+	return cs.checkName(who.Owner)
+}
+
+var errNameTaken = errors.New("another caller has this name here")
+
+// checkName keeps a person from the logins and keys of a caller that has no owner, and so goes by its own name.
+func (cs *Callers) checkName(person string) error {
+	switch taken, err := cs.tokens.IsPerson(person); {
+	case err != nil:
+		return fmt.Errorf("%w: %w", errNoStore, err)
+	case taken:
+		return fmt.Errorf("%w; an administrator can free it with `sluice token revoke %s --release`", errNameTaken, gate.ShellWord(person))
+	case person == "local":
+		return fmt.Errorf("%w: it is that of this machine's own agents", errNameTaken)
 	}
 	return nil
 }

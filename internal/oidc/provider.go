@@ -11,7 +11,6 @@ import (
 	"crypto"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -28,6 +27,7 @@ import (
 
 const (
 	fetchTimeout = 5 * time.Second
+	maxDocument  = 1 << 20
 	// fetchGap is the least time between fetches, which any stranger's token can ask for.
 	fetchGap = time.Second
 	// outage is how long past their refresh keys are trusted while the provider is away.
@@ -126,16 +126,15 @@ func get(ctx context.Context, address, bearer string) (rawjson.Value, error) {
 	if req.Header.Set("Accept", "application/json"); bearer != "" {
 		req.Header.Set("Authorization", "Bearer "+bearer)
 	}
-	resp, err := web.Client(fetchTimeout).Do(req)
+	reply, err := web.Fetch(web.Client(fetchTimeout), req, maxDocument)
 	if err != nil {
 		return nil, err
 	}
-	defer resp.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(resp.Body, 1<<20))
-	if err != nil || resp.StatusCode != http.StatusOK || rawjson.Check(body) != nil || rawjson.Value(body).Kind() != '{' {
-		return nil, fmt.Errorf("%s answered %d, and no JSON object of at most 1 MiB", address, resp.StatusCode)
+	body := rawjson.Value(bytes.TrimSpace(reply.Body))
+	if reply.Status != http.StatusOK || rawjson.Check(body) != nil || body.Kind() != '{' {
+		return nil, fmt.Errorf("%s answered %d, and no JSON object", address, reply.Status)
 	}
-	return bytes.TrimSpace(body), nil
+	return body, nil
 }
 
 // verified is a token that the provider signed, and that is in date.

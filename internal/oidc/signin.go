@@ -137,6 +137,9 @@ func (s *SignIn) finish(w http.ResponseWriter, r *http.Request, cfg *config.Conf
 		return err
 	}
 	who, err := callerOf(claims, cfg.OIDC.Claims)
+	if err == nil {
+		err = s.Callers.checkName(who.Owner)
+	}
 	if err != nil {
 		return err
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"math/rand/v2"
 	"net/http"
@@ -163,13 +162,9 @@ func (t *Traces) send(ctx context.Context, batch []*span) error {
 		return err
 	}
 	req.Header = t.headers
-	resp, err := web.Client(sendTimeout).Do(req)
-	if err != nil {
-		return errors.Unwrap(err) // without the URL, which may hold a key
-	}
-	defer resp.Body.Close()
-	if _, err = io.Copy(io.Discard, io.LimitReader(resp.Body, 64<<10)); resp.StatusCode/100 != 2 {
-		return fmt.Errorf("it answered %d", resp.StatusCode)
+	reply, err := web.Fetch(web.Client(sendTimeout), req, 64<<10)
+	if err == nil && reply.Status/100 != 2 {
+		return fmt.Errorf("it answered %d", reply.Status)
 	}
 	return err
 }

@@ -31,6 +31,8 @@ type Token struct {
 	Owner   string   `json:"owner,omitzero"`
 	Runtime string   `json:"runtime,omitzero"`
 	Tenant  string   `json:"tenant,omitzero"`
+	// Released means that its name is free for a person at the identity provider.
+	Released bool `json:"released,omitzero"`
 
 	hash Digest
 }
@@ -56,33 +58,47 @@ func Hash(secret string) Digest { return sha256.Sum256([]byte(secret)) }
 type Tokens struct {
 	store  *store.Store
 	ledger *ledger.Ledger
-	byHash *store.Cache[map[Digest]*Token]
+	known  *store.Cache[index]
+}
+
+type index struct {
+	byHash map[Digest]*Token
+	people map[string]bool
 }
 
 // Open returns the tokens in s.
 func Open(s *store.Store, l *ledger.Ledger) *Tokens {
-	return &Tokens{s, l, store.NewCache(s, func() (map[Digest]*Token, error) {
+	return &Tokens{s, l, store.NewCache(s, func() (index, error) {
 		all, err := list(s)
-		byHash := make(map[Digest]*Token, len(all))
+		known := index{make(map[Digest]*Token, len(all)), map[string]bool{}}
 		for _, t := range all {
-			byHash[t.hash] = t
+			if known.byHash[t.hash] = t; t.Owner == "" && !t.Released {
+				known.people[t.Name] = true
+			}
 		}
-		return byHash, err
+		return known, err
 	})}
 }
 
 // Find returns the active token with this hash, or nil.
 func (ts *Tokens) Find(hash Digest) (*Token, error) {
-	byHash, err := ts.byHash.Get()
-	if err == nil && byHash[hash] == nil { // another process may have made it a moment ago
+	known, err := ts.known.Get()
+	if err == nil && known.byHash[hash] == nil { // another process may have made it a moment ago
 		if err = ts.store.Refresh(); err == nil {
-			byHash, err = ts.byHash.Get()
+			known, err = ts.known.Get()
 		}
 	}
-	if t := byHash[hash]; t != nil && t.State() == "active" {
+	if t := known.byHash[hash]; t != nil && t.State() == "active" {
 		return t, err
 	}
 	return nil, err
+}
+
+// IsPerson reports whether a caller with no owner has this name, and so the personal
+// logins and keys that go by it. Those outlast its tokens, until the name is released.
+func (ts *Tokens) IsPerson(name string) (bool, error) {
+	known, err := ts.known.Get()
+	return known.people[name], err
 }
 
 // List returns every token, oldest first.
@@ -131,18 +147,42 @@ func (t *Token) checkName(r store.Reader) error {
 
 // Revoke revokes the token with this id, or all of the caller with this name, and returns how many.
 func (ts *Tokens) Revoke(nameOrID, by string) (int, error) {
+	n, err := ts.change("revoked", by, func(t *Token) bool {
+		if t.ID != nameOrID && t.Name != nameOrID || !t.Revoked.IsZero() {
+			return false
+		}
+		t.Revoked = time.Now().Truncate(time.Second)
+		return true
+	})
+	if err == nil && n == 0 {
+		err = fmt.Errorf("%w %q; see `sluice token list`", ErrNone, nameOrID)
+	}
+	return n, err
+}
+
+// ErrNone is in Revoke's error when there was nothing to revoke.
+var ErrNone = errors.New("no token that still stands has the name or id")
+
+// Release ends IsPerson for a name whose tokens are revoked, and whose logins and keys are gone.
+func (ts *Tokens) Release(name, by string) error {
+	_, err := ts.change("released", by, func(t *Token) bool {
+		held := t.Name == name && !t.Released && !t.Revoked.IsZero()
+		t.Released = t.Released || held
+		return held
+	})
+	return err
+}
+
+// change stores and records each token that edit says it has changed.
+func (ts *Tokens) change(status, by string, edit func(*Token) bool) (int, error) {
 	records, err := ts.ledger.Change(func(tx *store.Tx) ([]ledger.Entry, error) {
 		all, err := list(tx)
 		var entries []ledger.Entry
 		for _, t := range all {
-			if err == nil && (t.ID == nameOrID || t.Name == nameOrID) && t.Revoked.IsZero() {
-				t.Revoked = time.Now().Truncate(time.Second)
+			if err == nil && edit(t) {
 				err = tx.Exec(`UPDATE tokens SET facts = $1 WHERE hash = $2`, []byte(rawjson.From(t)), t.hash[:])
-				entries = append(entries, t.entry("revoked", by))
+				entries = append(entries, t.entry(status, by))
 			}
-		}
-		if err == nil && entries == nil {
-			err = fmt.Errorf("no token that still stands has the name or id %q; see `sluice token list`", nameOrID)
 		}
 		return entries, errors.Join(err, tx.Touch())
 	})

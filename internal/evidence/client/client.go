@@ -4,15 +4,12 @@ package client
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"regexp"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -36,18 +33,6 @@ type Client struct {
 
 	scanning sync.Mutex
 	cache    *graph
-}
-
-// ParseOrigin returns the origin that a setting names.
-func ParseOrigin(address string) (string, error) {
-	u, err := web.ParseURL(address)
-	if err != nil {
-		return "", err
-	}
-	if u.User != nil || strings.Trim(u.Path, "/") != "" || u.RawQuery != "" || u.Fragment != "" {
-		return "", errors.New("write only the scheme and host, such as https://evidence.example")
-	}
-	return u.Scheme + "://" + strings.ToLower(u.Host), nil
 }
 
 // New returns a client. The token goes only to the routes that need one. transport may be nil.
@@ -87,22 +72,17 @@ func (c *Client) do(ctx context.Context, path string, body []byte, credentials .
 	for _, add := range credentials {
 		add(req)
 	}
-	resp, err := c.http.Do(req)
-	if err != nil {
-		return nil, fmt.Errorf("the evidence service at %s did not answer: %w", c.origin, cmp.Or(errors.Unwrap(err), err))
+	resp, err := web.Fetch(c.http, req, maxResponse)
+	if errors.Is(err, web.ErrTooLarge) {
+		return nil, haidaa.Errorf(502, "response_too_large", "%v", err)
+	} else if err != nil {
+		return nil, fmt.Errorf("the evidence service did not answer: %w", err)
 	}
-	defer resp.Body.Close()
-	reply, err := io.ReadAll(io.LimitReader(resp.Body, maxResponse+1))
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("the reply from %s broke off: %w", c.origin, err)
-	case len(reply) > maxResponse:
-		return nil, haidaa.Errorf(502, "response_too_large", "the service's reply is over 8 MiB")
-	}
-	if reply = bytes.TrimSpace(reply); rawjson.Check(reply) != nil || reply[0] != '{' {
+	reply := bytes.TrimSpace(resp.Body)
+	if rawjson.Check(reply) != nil || reply[0] != '{' {
 		reply = nil // a proxy's page, perhaps
 	}
-	if resp.StatusCode/100 != 2 || reply == nil {
+	if resp.Status/100 != 2 || reply == nil {
 		return nil, c.refusal(resp, reply)
 	}
 	return reply, nil
@@ -110,8 +90,8 @@ func (c *Client) do(ctx context.Context, path string, body []byte, credentials .
 
 var errorCode = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[a-z0-9_]{1,64}$`) })
 
-func (c *Client) refusal(resp *http.Response, reply rawjson.Value) error {
-	status, code := resp.StatusCode, text(reply, "error")
+func (c *Client) refusal(resp *web.Reply, reply rawjson.Value) error {
+	status, code := resp.Status, text(reply, "error")
 	switch {
 	case status == http.StatusTooManyRequests:
 		wait, header := time.Second, resp.Header.Get("Retry-After")

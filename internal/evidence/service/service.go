@@ -9,7 +9,6 @@ import (
 	"net"
 	"net/http"
 	"strconv"
-	"strings"
 	"time"
 
 	"sluice/internal/evidence/haidaa"
@@ -129,11 +128,7 @@ func hostOf(address string) string {
 }
 
 func (s *Service) authenticate(r *http.Request) error {
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if !strings.EqualFold(scheme, "Bearer") {
-		token = ""
-	}
-	if ok, err := s.Bearer(token); ok || err != nil {
+	if ok, err := s.Bearer(web.Bearer(r.Header.Get("Authorization"))); ok || err != nil {
 		return err
 	}
 	return haidaa.Errorf(401, "unauthorized", "this needs a bearer token; the notebook's keeper makes one with `sluice token create NAME`")

@@ -7,7 +7,6 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -50,7 +49,7 @@ func readPrivate(path string) ([]byte, error) {
 	if opened, err := f.Stat(); err != nil || !os.SameFile(checked, opened) {
 		return nil, cmp.Or(err, fmt.Errorf("%s was replaced while it was being read", path))
 	}
-	return io.ReadAll(io.LimitReader(textfile.Decode(f), 2*haidaa.MaxRequest))
+	return textfile.ReadFrom(f, path, 2*haidaa.MaxRequest)
 }
 
 func readKey(path string) (ed25519.PrivateKey, error) {

@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"sluice/internal/config"
-	"sluice/internal/evidence/client"
 	"sluice/internal/evidence/haidaa"
+	"sluice/internal/web"
 )
 
 // Resolve returns the settings in force, with the token filled in: the section,
@@ -27,12 +27,12 @@ func Resolve(section *config.Evidence, variables bool, expand func(string) (stri
 		return strings.TrimSpace(os.Getenv("HAIDAA_" + name))
 	}
 	if s.Origin != "" {
-		if s.Origin, err = client.ParseOrigin(s.Origin); err != nil {
+		if s.Origin, err = web.ParseOrigin(s.Origin); err != nil {
 			return s, fmt.Errorf("evidence.origin: %w", err)
 		}
 	}
 	if address := env("API_ORIGIN"); address != "" {
-		origin, err := client.ParseOrigin(address)
+		origin, err := web.ParseOrigin(address)
 		if err != nil {
 			return s, fmt.Errorf("HAIDAA_API_ORIGIN: %w", err)
 		} else if s.Origin != "" && origin != s.Origin { // these belong to the other service
