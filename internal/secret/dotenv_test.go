@@ -2,8 +2,10 @@ package secret
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
+	"unicode/utf8"
 )
 
 func TestParseEnv(t *testing.T) {
@@ -30,4 +32,36 @@ func TestParseEnv(t *testing.T) {
 			t.Errorf("%q: %v", text, err)
 		}
 	}
+}
+
+// FuzzParseEnv writes what it has read in each way of quoting, and reads that again.
+func FuzzParseEnv(f *testing.F) {
+	f.Add("# a\nexport A = one two # b\r\nB=\"x\\n\\\"\" #\nC='raw\nline'\nD=`2`\nE=#\nA=", "a \"value\" #\\n$x")
+	f.Fuzz(func(t *testing.T, text, value string) {
+		items, err := ParseEnv("v", text)
+		if err != nil || !utf8.ValidString(value) || strings.ContainsRune(value, 0) {
+			return
+		}
+		quote := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\r", `\r`).Replace
+		var clean strings.Builder
+		for _, item := range items {
+			fmt.Fprintf(&clean, "%s=\"%s\"\n", item.Name, quote(item.Value))
+		}
+		if again, err := ParseEnv("v", clean.String()); err != nil || !slices.Equal(again, items) {
+			t.Fatalf("%q gave %v, and written out %v, %v", text, items, again, err)
+		}
+		spellings := []string{`"` + quote(value) + `"`}
+		if !strings.ContainsAny(value, "'\r") {
+			spellings = append(spellings, "'"+value+"'")
+		}
+		if !strings.ContainsAny(value, "\"'`#\r\n") && strings.Trim(value, " \t") == value {
+			spellings = append(spellings, value)
+		}
+		for _, spelt := range spellings { // nothing before a line may swallow it
+			more, err := ParseEnv("v", text+"\nLAST = "+spelt+" # why\n")
+			if err != nil || !slices.ContainsFunc(more, func(item Item) bool { return item.Name == "LAST" && item.Value == value }) {
+				t.Fatalf("after %q, %q gave %v, %v", text, spelt, more, err)
+			}
+		}
+	})
 }
