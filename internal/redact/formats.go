@@ -78,7 +78,7 @@ func (f *format) find(spans []span, text []byte, i int) ([]span, int) {
 
 // example reports whether a token's body is a documentation's stand-in, or one of our own.
 func example(body []byte) bool {
-	if len(bytes.Trim(body, "xX0-_./")) == 0 || bytes.HasPrefix(body, []byte("your")) || bytes.HasPrefix(body, []byte("YOUR")) {
+	if len(bytes.TrimLeftFunc(body, func(r rune) bool { return strings.ContainsRune("xX0-_./", r) })) == 0 || bytes.HasPrefix(body, []byte("your")) || bytes.HasPrefix(body, []byte("YOUR")) {
 		return true
 	}
 	return slices.ContainsFunc(fillers, func(filler string) bool { return hasPrefix(body, filler) })

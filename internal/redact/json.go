@@ -25,91 +25,127 @@ type target struct {
 
 // binary reports whether t is the base64 of an image, a sound or a binary resource.
 func (t *target) binary() bool {
-	path := strings.Split(string(t.pointer), "/")
-	if t.name || len(path) < 4 {
-		return false
-	}
-	rest := strings.Join(path[3:], "/")
-	switch path[1] {
-	case "content":
+	list, rest, _ := strings.Cut(strings.TrimPrefix(string(t.pointer), "/"), "/")
+	switch _, rest, _ = strings.Cut(rest, "/"); {
+	case t.name:
+	case list == "content":
 		return rest == "data" || rest == "resource/blob"
-	case "contents":
+	case list == "contents":
 		return rest == "blob"
-	case "messages":
+	case list == "messages":
 		return rest == "content/data" || rest == "content/resource/blob"
 	}
 	return false
 }
 
-// targets assigns spans to the tokens of v that they touch.
+// A level is an array or object that is open at some place in a document.
+type level struct {
+	object bool
+	count  int           // of the commas so far
+	name   rawjson.Value // of the member, or nil before it
+}
+
+// targets assigns spans to the tokens of v that they touch. It reads no further than the last one.
 func targets(v rawjson.Value, spans []span) (found []*target) {
-	if len(spans) == 0 {
-		return nil
-	}
-	dec := jsontext.NewDecoder(bytes.NewBuffer(v), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
-	for budget := 16 * len(v); len(spans) > 0; {
-		var token jsontext.Value
-		var err error
-		if kind := dec.PeekKind(); kind == '"' || kind == '0' {
-			token, err = dec.ReadValue()
-		} else {
-			_, err = dec.ReadToken()
-		}
-		if err != nil { // the end, since v is valid
-			break
-		}
-		end := int(dec.InputOffset())
-		if len(token) == 0 || spans[0].start >= end {
+	var room [8]level
+	open := append(room[:0], level{}) // the document is as the one element of an array
+	for i, budget := 0, 16*len(v); i < len(v) && len(spans) > 0; {
+		start, in := i, &open[len(open)-1]
+		switch i++; v[start] {
+		case '"':
+			i = rawjson.StringEnd(v, start)
+		case '-', '0', '1', '2', '3', '4', '5', '6', '7', '8', '9':
+			i = skip(v, i, base64Char|dash|dot)
+		case '{', '[':
+			open = append(open, level{object: v[start] == '{'})
+			continue
+		case '}', ']':
+			open = open[:max(len(open)-1, 1)]
+			continue
+		case ',':
+			in.count, in.name = in.count+1, nil
+			continue
+		default:
 			continue
 		}
-		parent, count := dec.StackIndex(dec.StackDepth())
-		t := &target{start: end - len(token), end: end, name: parent == '{' && count%2 == 1}
-		for ; len(spans) > 0 && spans[0].start < end; spans = spans[1:] {
-			if t.take(v, spans[0]); spans[0].end > end {
-				break
-			}
+		name := in.object && in.name == nil
+		if name {
+			in.name = v[start:i]
 		}
-		if len(t.spans) > 0 {
-			if budget > 0 {
-				t.pointer = dec.StackPointer()
-				budget -= len(t.pointer)
-			}
-			found = append(found, t)
+		n := 0
+		for n < len(spans) && spans[n].start < i {
+			n++
+		}
+		if n == 0 {
+			continue
+		}
+		t := &target{start: start, end: i, name: name, spans: make([]span, 0, n)}
+		for _, s := range spans[:n] {
+			t.take(v, s)
+		}
+		if spans[n-1].end > i { // it goes on into the next token
+			n--
+		}
+		if spans = spans[n:]; len(t.spans) == 0 {
+			continue
+		}
+		if found = append(found, t); budget > 0 {
+			t.pointer = pointer(open[1:])
+			budget -= len(t.pointer)
 		}
 	}
 	return found
+}
+
+func pointer(open []level) jsontext.Pointer {
+	text := make([]byte, 0, 64)
+	for _, l := range open {
+		if name := rawjson.Unquote(l.name); !l.object {
+			text = strconv.AppendInt(append(text, '/'), int64(l.count), 10)
+		} else if bytes.ContainsAny(name, "~/") {
+			text = append(text, jsontext.Pointer("").AppendToken(string(name))...)
+		} else {
+			text = append(append(text, '/'), name...)
+		}
+	}
+	return jsontext.Pointer(text)
 }
 
 // take adds the part of s that lies in t, widened to whole characters.
 func (t *target) take(v []byte, s span) {
 	if v[t.start] != '"' {
 		if s.start >= t.start && s.end <= t.end && !insideNumber(v, s) {
-			t.spans = []span{{t.start, t.end, s.kind}}
+			t.spans = append(t.spans[:0], span{t.start, t.end, s.kind})
 		}
 		return
 	}
 	if t.name && (s.start < t.start || s.end > t.end) {
 		return // a held JSON document gives nothing away by its names
 	}
-	i := t.start + 1
+	floor := t.start + 1
 	if len(t.spans) > 0 {
-		i = t.spans[len(t.spans)-1].end
+		floor = t.spans[len(t.spans)-1].end
 	}
-	// Skip ahead to a byte that can be no part of an escape.
-	for near := min(s.start, t.end-1); near > i; near-- {
-		if c := v[near]; c < utf8.RuneSelf && c != '\\' && !is(c, hex) && v[near-1] != '\\' {
+	if s.start, s.end = max(s.start, floor), min(s.end, t.end-1); s.start < s.end {
+		s.start = charStart(v, floor, s.start)
+		last := charStart(v, s.start, s.end-1)
+		t.spans = append(t.spans, span{s.start, last + charLength(v, last), s.kind})
+	}
+}
+
+// charStart returns where the character that v[at] is part of starts, given that one starts at i.
+func charStart(v []byte, i, at int) int {
+	const longest = len(`\ud83d\ude00`)
+	// Go back to a byte that can be no part of an escape.
+	for near := at; near > i; near-- {
+		if c := v[near]; c < utf8.RuneSelf && c != '\\' && v[near-1] != '\\' && (!is(c, hex) || bytes.IndexByte(v[max(near-longest, i):near], '\\') < 0) {
 			i = near
 		}
 	}
-	for s.end = min(s.end, t.end-1); i < s.end && i+charLength(v, i) <= s.start; {
-		i += charLength(v, i)
+	for n := charLength(v, i); i+n <= at; n = charLength(v, i) {
+		i += n
 	}
-	for s.start = i; i < s.end; {
-		i += charLength(v, i)
-	}
-	if s.end = i; s.start < s.end {
-		t.spans = append(t.spans, s)
-	}
+	return i
 }
 
 // insideNumber reports whether s is only some of the digits of a number.
@@ -136,17 +172,16 @@ func rewrite(v rawjson.Value, found []*target) (rawjson.Value, int) {
 	if len(found) == 0 {
 		return v, 0
 	}
-	out, at, count, names := slices.Grow([]byte(nil), len(v)), 0, 0, 0
+	out, at, count, names := slices.Grow([]byte(nil), len(v)+len(v)/16+64), 0, 0, 0
 	for _, t := range found {
 		for _, s := range t.spans {
-			mask := t.mask(v, s)
 			if t.name && t.style == 0 { // two names in an object must differ
 				names++
-				mask = Mask(s.kind + "-" + strconv.Itoa(names))
+				s.kind += "-" + strconv.Itoa(names)
 			}
-			out, at = append(append(out, v[at:s.start]...), mask...), s.end
-			count++
+			out, at = t.appendMask(append(out, v[at:s.start]...), v, s), s.end
 		}
+		count += len(t.spans)
 	}
 	return append(out, v[at:]...), count
 }

@@ -18,7 +18,11 @@ import (
 const marker = "sluice:" + "REDACTED"
 
 // Mask returns the text that stands for a secret of some kind.
-func Mask(kind string) string { return "[" + marker + ":" + kind + "]" }
+func Mask(kind string) string { return string(appendMask(nil, kind)) }
+
+func appendMask(out []byte, kind string) []byte {
+	return append(append(append(out, "["+marker+":"...), kind...), ']')
+}
 
 // A span is a secret's place in a text.
 type span struct {
@@ -51,7 +55,9 @@ func (r *Redactor) find(text []byte) []span {
 	if len(spans) < 2 {
 		return spans
 	}
-	slices.SortStableFunc(spans, func(a, b span) int { return cmp.Compare(a.start, b.start) })
+	if byStart := func(a, b span) int { return cmp.Compare(a.start, b.start) }; !slices.IsSortedFunc(spans, byStart) {
+		slices.SortStableFunc(spans, byStart)
+	}
 	merged := spans[:1]
 	for _, s := range spans[1:] {
 		if last := &merged[len(merged)-1]; s.start < last.end {
@@ -72,7 +78,7 @@ func (r *Redactor) Text(text []byte) ([]byte, int) {
 	}
 	out, at := make([]byte, 0, len(text)), 0
 	for _, s := range spans {
-		out = append(append(out, text[at:s.start]...), Mask(s.kind)...)
+		out = appendMask(append(out, text[at:s.start]...), s.kind)
 		at = s.end
 	}
 	return append(out, text[at:]...), len(spans)

@@ -138,6 +138,7 @@ func TestPartsOfHeldValues(t *testing.T) {
 		"Basic " + base64.StdEncoding.EncodeToString([]byte("me:"+key)),
 		"postgres://app:" + key + "@db.example/app",
 		`{"type":"service","nested":{"refresh":"` + key + `"}}`,
+		`{"auths":{},"token":"` + key + `"}`,
 		"first line\n" + key + "\nlast line\n",
 		" " + key + "\r\n",
 	} {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math/bits"
+	"slices"
 	"strings"
 	"sync"
 )
@@ -84,6 +85,9 @@ func (s *ruleSearch) find(spans []span, from, to int) []span {
 	for i := set.next(s.text[:to], from); i >= 0; i = set.next(s.text[:to], i+1) {
 		for group := set.groups[set.group[trigram(s.text[i:])]]; group != 0; group &= group - 1 {
 			if n := bits.TrailingZeros64(group); i >= s.next[n] {
+				if len(spans) == cap(spans) { // append alone would copy a long list five times over
+					spans = slices.Grow(spans, len(spans))
+				}
 				spans, s.next[n] = set.rules[n].try(spans, s.text, i)
 			}
 		}

@@ -19,19 +19,19 @@ var fillers = []string{"sluice" + "redacted", "SLUICE" + "REDACTED", "5101" + "3
 // Style 0 is the mask. Then comes each filler at the secret's length, and each again around its punctuation.
 const lastStyle = 6
 
-func (t *target) mask(v []byte, s span) string {
+func (t *target) appendMask(out, v []byte, s span) []byte {
 	switch number := v[t.start] != '"'; {
 	case number && t.style == 0:
-		return `"` + Mask(s.kind) + `"`
+		return append(appendMask(append(out, '"'), s.kind), '"')
 	case t.style == 0:
-		return Mask(s.kind)
+		return appendMask(out, s.kind)
 	case number:
-		return fill(fillers[2], string(v[s.start:s.end]), false)
+		return append(out, fill(fillers[2], string(v[s.start:s.end]), false)...)
 	}
 	secret := rawjson.Text(slices.Concat([]byte(`"`), v[s.start:s.end], []byte(`"`)))
 	filler, shaped := fillers[(t.style-1)%len(fillers)], t.style > len(fillers)
 	prefix := tokenPrefix(secret)
-	return prefix + escaped(fill(filler, secret[len(prefix):], shaped))
+	return append(out, prefix+escaped(fill(filler, secret[len(prefix):], shaped))...)
 }
 
 func fill(filler, secret string, shaped bool) string {

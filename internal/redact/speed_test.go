@@ -27,11 +27,16 @@ func BenchmarkResult(b *testing.B) {
 		}
 		return string(text)
 	}
-	r := New(append(thousandValues(), strings.Repeat("ab", 5000)+"c"))
+	values := thousandValues()
+	r := New(append(values, strings.Repeat("ab", 5000)+"c"))
 	for _, input := range [][2]string{
 		{"code", file("../config/decode.go")},
 		{"prose", file("../../LICENSE")},
 		{"json", `{"id":12345,"name":"Ann Lee","url":"https://example.com/users/12345","tags":["a","b"],"active":true},`},
+		{"code with a held value", strings.Repeat(file("../config/decode.go"), 50) + values[1]},
+		{"tokens", "the following: gh" + "p_" + made(letters, 36) + "\n"},
+		{"names", strings.Repeat("{\n\t\"server\": \"C:\\\\request\",\n\t\"id\": 123456\n},", 10) + "{\n\t\"token\": \"C:\\\\key\",\n\t\"id\": 7\n},"},
+		{"non-ascii", "größe добрый вечер 東京 駅は 🙂 "},
 		{"base64", made(letters+"+/", 9000)},
 		// Each of these would be quadratic if a rule did not say how far it had looked.
 		{"hostile/periodic", strings.Repeat("ab", 120) + "x"}, {"hostile/prefixes", "sk-ant-.sk-"}, {"hostile/jwt", "eyJ-"}, {"hostile/names", "password="},
@@ -48,6 +53,22 @@ func BenchmarkResult(b *testing.B) {
 			}
 		})
 	}
+	for name, text := range map[string]string{"python": ascii("größe добрый вечер 東京 駅は 🙂 ", ""), "go": ascii(file("../config/decode.go"), "<>&")} {
+		result := []byte(`"` + strings.Repeat(text, 1<<20/len(text)) + `"`)
+		b.Run("escaped by "+name, func(b *testing.B) {
+			b.SetBytes(int64(len(result)))
+			for b.Loop() {
+				r.Result(result, nil)
+			}
+		})
+	}
+	b.Run("small arguments", func(b *testing.B) {
+		args := []byte(`{"path":"/home/ann/src/app/main.go","text":"hello"}`)
+		b.ReportAllocs()
+		for b.Loop() {
+			_ = r.CheckArgs(args)
+		}
+	})
 	b.Run("small", func(b *testing.B) {
 		result := []byte(`{"content":[{"type":"text","text":"The build finished in 41 seconds, with no warnings."}],"isError":false}`)
 		b.ReportAllocs()

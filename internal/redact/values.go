@@ -102,15 +102,19 @@ func parts(value string) []string {
 		}
 	}
 	if strings.HasPrefix(value, "{") && rawjson.Check([]byte(value)) == nil {
-		for name, member := range rawjson.Members([]byte(value)) {
-			if text := rawjson.Text(member); member[0] == '{' {
-				all = append(all, parts(string(member))[1:]...)
-			} else if Secret(string(name), text) {
-				all = append(all, parts(text)...)
-			}
-		}
+		all = appendMembers(all, rawjson.Value(value))
 	}
 	return slices.DeleteFunc(all, func(part string) bool { return !Searchable(part) })
+}
+
+func appendMembers(all []string, object rawjson.Value) []string {
+	for name, member := range rawjson.Members(object) {
+		if text := rawjson.Text(member); text != "" && Secret(string(name), text) {
+			all = append(all, parts(text)...)
+		}
+		all = appendMembers(all, member)
+	}
+	return all
 }
 
 // appendForms appends the spellings of a value that a view does not undo.
@@ -122,6 +126,9 @@ func appendForms(patterns []string, value string) []string {
 		}
 	}
 	add(strings.ReplaceAll(value, " ", "+"))
+	// A view undoes these too, but goes too far where the value or its neighbour has a % of its own.
+	add(url.QueryEscape(value))
+	add(url.PathEscape(value))
 	for form, depth := value, 0; depth < 4; form, depth = escaped(form), depth+1 {
 		if depth == 1 && form == value {
 			break
