@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -17,10 +18,11 @@ func SpendIn(dir string) func(id string, until time.Time) error {
 	// Passes that end in the same minute share a subfolder, which is removed whole.
 	const minute = 60
 	return func(id string, until time.Time) error {
-		batches, _ := filepath.Glob(filepath.Join(dir, "until-*"))
+		batches, _ := os.ReadDir(dir)
 		for _, batch := range batches {
-			if n, err := strconv.ParseInt(filepath.Base(batch)[len("until-"):], 10, 64); err == nil && n+2 < time.Now().Unix()/minute {
-				_ = os.RemoveAll(batch) // the next call tries again
+			end, ours := strings.CutPrefix(batch.Name(), "until-")
+			if n, err := strconv.ParseInt(end, 10, 64); ours && err == nil && n+2 < time.Now().Unix()/minute {
+				_ = os.RemoveAll(filepath.Join(dir, batch.Name())) // the next call tries again
 			}
 		}
 		batch := filepath.Join(dir, "until-"+strconv.FormatInt(until.Unix()/minute, 10))

@@ -1,8 +1,6 @@
 package actionpass
 
 import (
-	"crypto"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"maps"
@@ -13,6 +11,7 @@ import (
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-json-experiment/json"
 
+	"sluice/internal/jws"
 	"sluice/internal/textfile"
 )
 
@@ -79,13 +78,9 @@ func (v *Verifier) Verify(c Call) (*Pass, error) {
 	if err != nil {
 		return nil, err
 	}
-	pass := new(Pass)
-	if err := open(c.Token, TokenType, trust.key, pass); err != nil {
-		return nil, fmt.Errorf("%w: its token %w", ErrInvalid, err)
-	}
-	var proof Proof
-	if err := open(c.Proof, ProofType, pass.holder, &proof); err != nil {
-		return nil, fmt.Errorf("%w: its proof %w", ErrInvalid, err)
+	pass, proof, err := trust.open(c)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
 	digest, err := c.Digest()
 	now := time.Now()
@@ -123,44 +118,27 @@ func (v *Verifier) Verify(c Call) (*Pass, error) {
 	return pass, nil
 }
 
-// open checks a compact JWS and decodes its claims. The algorithm is ours to fix, not the token's.
-func open[T any](compact, kind string, key func(jose.Header) *jose.JSONWebKey, claims *T) error {
-	jws, err := jose.ParseSignedCompact(compact, []jose.SignatureAlgorithm{jose.ES256})
-	if err != nil || jws.Signatures[0].Protected.ExtraHeaders[jose.HeaderType] != kind {
-		return fmt.Errorf("is not an ES256 %s", kind)
-	}
-	signer := key(jws.Signatures[0].Protected)
-	if signer == nil {
-		return errors.New("is signed by a key that is not trusted")
-	}
-	payload, err := jws.Verify(signer)
+// open checks the signatures of a call's token and proof, and returns their claims.
+func (t *Trust) open(c Call) (*Pass, *Proof, error) {
+	token, err := jws.Parse[Pass](c.Token, TokenType)
 	if err != nil {
-		return errors.New("has a bad signature")
+		return nil, nil, fmt.Errorf("its token %w", err)
 	}
-	if json.Unmarshal(payload, claims) != nil {
-		return errors.New("has malformed claims")
+	proof, err := jws.Parse[Proof](c.Proof, ProofType)
+	if err != nil {
+		return nil, nil, fmt.Errorf("its proof %w", err)
 	}
-	return nil
-}
-
-func (t *Trust) key(h jose.Header) *jose.JSONWebKey {
-	if i := slices.IndexFunc(t.Keys, func(k jose.JSONWebKey) bool { return k.KeyID == h.KeyID }); i >= 0 {
-		return &t.Keys[i]
+	switch i, holder := slices.IndexFunc(t.Keys, func(k jose.JSONWebKey) bool { return k.KeyID == token.KeyID }), token.Claims.Holder.Thumbprint; {
+	case i < 0:
+		return nil, nil, errors.New("its token is signed by a key that is not trusted")
+	case !token.By(t.Keys[i].Key):
+		return nil, nil, errors.New("its token has a bad signature")
+	case holder == "" || jws.Thumbprint(proof.Key) != holder:
+		return nil, nil, errors.New("its proof is signed by a key that is not trusted")
+	case !proof.By(proof.Key):
+		return nil, nil, errors.New("its proof has a bad signature")
 	}
-	return nil
-}
-
-func (p *Pass) holder(h jose.Header) *jose.JSONWebKey {
-	if h.JSONWebKey == nil || Thumbprint(h.JSONWebKey) != p.Holder.Thumbprint || p.Holder.Thumbprint == "" {
-		return nil
-	}
-	return h.JSONWebKey
-}
-
-// Thumbprint returns a key's RFC 7638 thumbprint, or "" if it has none.
-func Thumbprint(key *jose.JSONWebKey) string {
-	sum, _ := key.Thumbprint(crypto.SHA256)
-	return base64.RawURLEncoding.EncodeToString(sum)
+	return &token.Claims, &proof.Claims, nil
 }
 
 func (v *Verifier) remember(id string, until, now time.Time) error {

@@ -10,6 +10,7 @@ import (
 
 	"sluice/actionpass"
 	"sluice/internal/config"
+	"sluice/internal/jws"
 	"sluice/internal/ledger"
 	"sluice/internal/store"
 )
@@ -25,8 +26,9 @@ const (
 
 // keySet is the key that signs, and all that servers should trust.
 type keySet struct {
-	signing jose.JSONWebKey
-	trusted []jose.JSONWebKey
+	signing   *ecdsa.PrivateKey
+	signingID string
+	trusted   []jose.JSONWebKey
 }
 
 // keys signs one generation behind. The newest is only published, so that a
@@ -46,11 +48,10 @@ func (i *Issuer) keys(db store.Reader) (keySet, error) {
 	}
 	var set keySet
 	for n, private := range all[len(all)-live:] {
-		key := jose.JSONWebKey{Key: private, Algorithm: string(jose.ES256), Use: "sig"}
-		if key.KeyID = actionpass.Thumbprint(&key); n == live-2 {
-			set.signing = key
+		key := jose.JSONWebKey{Key: private.Public(), KeyID: jws.Thumbprint(private.Public()), Algorithm: string(jose.ES256), Use: "sig"}
+		if set.trusted = append(set.trusted, key); n == live-2 {
+			set.signing, set.signingID = private, key.KeyID
 		}
-		set.trusted = append(set.trusted, key.Public())
 	}
 	return set, nil
 }
@@ -72,7 +73,7 @@ func (i *Issuer) Rotate(l *ledger.Ledger, person string) (id string, err error) 
 			return nil, err
 		}
 		set, err := i.keys(tx)
-		id = set.signing.KeyID
+		id = set.signingID
 		return []ledger.Entry{{Kind: Kind, Caller: person, Tool: id, Status: "rotated"}}, err
 	})
 	return id, err

@@ -8,15 +8,14 @@ import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
-	"errors"
+	"encoding/base32"
 	"net/url"
 	"strings"
 	"time"
 
-	"github.com/go-jose/go-jose/v4"
-
 	"sluice/actionpass"
 	"sluice/internal/config"
+	"sluice/internal/jws"
 	"sluice/internal/keys"
 	"sluice/internal/policy"
 	"sluice/internal/rawjson"
@@ -26,7 +25,12 @@ import (
 const idPrefix = "ap_"
 
 // NewID returns the id of a new pass.
-func NewID() string { return idPrefix + rand.Text() }
+func NewID() string {
+	var random [17]byte
+	rand.Read(random[:])
+	id := base32.StdEncoding.AppendEncode(append(make([]byte, 0, 40), idPrefix...), random[:])
+	return string(id[:len(idPrefix)+26])
+}
 
 // Issuer signs passes. It is safe for concurrent use.
 type Issuer struct {
@@ -36,8 +40,9 @@ type Issuer struct {
 }
 
 type signers struct {
-	token, proof jose.Signer
-	holder       string // the thumbprint of the proof's key
+	keySet
+	holder   *ecdsa.PrivateKey // signs the proofs
+	holderID string
 }
 
 // NewIssuer returns an Issuer. It does no work until a pass is issued.
@@ -57,11 +62,7 @@ func (i *Issuer) loadSigners() (*signers, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &signers{holder: actionpass.Thumbprint(&jose.JSONWebKey{Key: holder})}
-	var proofErr error
-	s.token, err = jose.NewSigner(jose.SigningKey{Algorithm: jose.ES256, Key: set.signing}, new(jose.SignerOptions).WithType(actionpass.TokenType))
-	s.proof, proofErr = jose.NewSigner(jose.SigningKey{Algorithm: jose.ES256, Key: holder}, (&jose.SignerOptions{EmbedJWK: true}).WithType(actionpass.ProofType))
-	return s, errors.Join(err, proofErr)
+	return &signers{set, holder, jws.Thumbprint(holder.Public())}, nil
 }
 
 // Admission is what the gate knows of a call that it has recorded.
@@ -91,29 +92,21 @@ func (i *Issuer) Issue(server *config.Server, call Admission, params rawjson.Val
 		Action: a.Digest(call.Detail), Definition: a.Tool.Hash, Provenance: a.Tool.Provenance,
 		Policy: call.Policy, Approval: call.Approval,
 	}
-	p.Holder.Thumbprint = s.holder
+	p.Holder.Thumbprint = s.holderID
 	if p.Payload, err = sent.Digest(); err != nil {
 		return nil, err
 	}
-	token, err := sign(s.token, rawjson.From(p))
+	token, err := jws.Sign(s.signing, jws.Header{Type: actionpass.TokenType, KeyID: s.signingID}, p)
 	if err != nil {
 		return nil, err
 	}
-	proof, err := sign(s.proof, rawjson.From(actionpass.Proof{
+	proof, err := jws.Sign(s.holder, jws.Header{Type: actionpass.ProofType, WithKey: true}, actionpass.Proof{
 		ID: rand.Text(), Method: actionpass.ProofMethod, URI: p.Audience, IssuedAt: p.IssuedAt, TokenHash: actionpass.TokenHash(token),
-	}))
+	})
 	if err != nil {
 		return nil, err
 	}
 	return rawjson.Set(params, rawjson.From(map[string]string{"token": token, "proof": proof}), "_meta", actionpass.MetaKey), nil
-}
-
-func sign(signer jose.Signer, claims []byte) (string, error) {
-	jws, err := signer.Sign(claims)
-	if err != nil {
-		return "", err
-	}
-	return jws.CompactSerialize()
 }
 
 // Audience returns the URI that a server's passes are made out to: the one it

@@ -1,16 +1,14 @@
 package signed
 
 import (
-	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/x509"
-	"encoding/base64"
 	"encoding/pem"
 	"errors"
 
-	"github.com/go-jose/go-jose/v4"
+	"sluice/internal/jws"
 )
 
 // NewKey returns a publisher's private and public key, as PEM.
@@ -32,20 +30,17 @@ func publicPEM(key *ecdsa.PublicKey) ([]byte, error) {
 	return pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: der}), err
 }
 
-// ParsePrivate reads a P-256 key in PKCS #8 PEM.
+// ParsePrivate reads a P-256 key in PEM.
 func ParsePrivate(text []byte) (*ecdsa.PrivateKey, error) {
-	if block, _ := pem.Decode(text); block != nil {
-		parsed, _ := x509.ParsePKCS8PrivateKey(block.Bytes)
-		if key, ok := parsed.(*ecdsa.PrivateKey); ok && key.Curve == elliptic.P256() {
-			return key, nil
-		}
+	if key, ok := jws.ParsePrivate(text).(*ecdsa.PrivateKey); ok && key.Curve == elliptic.P256() {
+		return key, nil
 	}
-	return nil, errors.New("this is not a P-256 private key in PKCS #8 PEM; `sluice publisher keygen` makes one")
+	return nil, errors.New("this is not a P-256 private key in PEM; `sluice publisher keygen` makes one")
 }
 
 // ParsePublic reads a P-256 public key in PEM.
 func ParsePublic(text []byte) (*ecdsa.PublicKey, error) {
-	if _, err := ParsePrivate(text); err == nil {
+	if jws.ParsePrivate(text) != nil {
 		return nil, errors.New("this is a private key, which only its publisher should hold; use the .pub file")
 	}
 	if block, _ := pem.Decode(text); block != nil {
@@ -55,13 +50,4 @@ func ParsePublic(text []byte) (*ecdsa.PublicKey, error) {
 		}
 	}
 	return nil, errors.New("this is not a P-256 public key in PEM; use the .pub file that `sluice publisher keygen` wrote")
-}
-
-// KeyID returns the RFC 7638 thumbprint of a P-256 key.
-func KeyID(key *ecdsa.PublicKey) string {
-	sum, err := (&jose.JSONWebKey{Key: key}).Thumbprint(crypto.SHA256)
-	if err != nil {
-		panic(err) // only for another curve, which the parsers refuse
-	}
-	return base64.RawURLEncoding.EncodeToString(sum)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"sluice/internal/jws"
 	"sluice/internal/textfile"
 )
 
@@ -45,10 +46,11 @@ func (r *Registry) Publish(key *ecdsa.PrivateKey, c Claims) (changed bool, err e
 		return false, err
 	}
 	if old, ok := r.Signatures[c.Tool]; ok {
-		jws, last, err := parse(old)
+		u, err := parse(old)
 		if err != nil {
 			return false, fmt.Errorf("%s in the registry: %w", c.Tool, err)
 		}
+		last := u.Claims
 		if c.Scopes == nil {
 			c.Scopes = last.Scopes
 		}
@@ -60,7 +62,7 @@ func (r *Registry) Publish(key *ecdsa.PrivateKey, c Claims) (changed bool, err e
 			if c.Compare(last) <= 0 {
 				return false, fmt.Errorf("%s has changed since version %s; sign it with a higher --version", c.Tool, last.Semver)
 			}
-		case jws.Signatures[0].Protected.KeyID == KeyID(&key.PublicKey):
+		case u.KeyID == jws.Thumbprint(key.Public()):
 			return false, nil
 		default: // only the key is new
 			c = last

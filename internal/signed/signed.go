@@ -12,10 +12,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-jose/go-jose/v4"
-	"github.com/go-json-experiment/json"
 	"golang.org/x/mod/semver"
 
+	"sluice/internal/jws"
 	"sluice/internal/rawjson"
 )
 
@@ -74,17 +73,7 @@ func Sign(key *ecdsa.PrivateKey, c Claims) (string, error) {
 	if err := c.check(); err != nil {
 		return "", err
 	}
-	signer, err := jose.NewSigner(
-		jose.SigningKey{Algorithm: jose.ES256, Key: jose.JSONWebKey{Key: key, KeyID: KeyID(&key.PublicKey)}},
-		new(jose.SignerOptions).WithType(tokenType))
-	if err != nil {
-		return "", err
-	}
-	jws, err := signer.Sign(rawjson.From(c))
-	if err != nil {
-		return "", err
-	}
-	signature, err := jws.CompactSerialize()
+	signature, err := jws.Sign(key, jws.Header{Type: tokenType, KeyID: jws.Thumbprint(key.Public())}, c)
 	if len(signature) > maxSignature {
 		return "", fmt.Errorf("the signature would be over %d bytes; declare fewer scopes", maxSignature)
 	}
@@ -92,17 +81,13 @@ func Sign(key *ecdsa.PrivateKey, c Claims) (string, error) {
 }
 
 // parse reads a signature without checking who made it.
-func parse(signature string) (*jose.JSONWebSignature, Claims, error) {
-	var c Claims
-	if len(signature) > maxSignature {
-		return nil, c, ErrBadSignature
+func parse(signature string) (*jws.Unverified[Claims], error) {
+	if len(signature) <= maxSignature {
+		if u, err := jws.Parse[Claims](signature, tokenType); err == nil && u.Claims.check() == nil {
+			return u, nil
+		}
 	}
-	jws, err := jose.ParseSignedCompact(signature, []jose.SignatureAlgorithm{jose.ES256})
-	if err != nil || jws.Signatures[0].Protected.ExtraHeaders[jose.HeaderType] != tokenType ||
-		json.Unmarshal(jws.UnsafePayloadWithoutVerification(), &c) != nil || c.check() != nil {
-		return nil, c, ErrBadSignature
-	}
-	return jws, c, nil
+	return nil, ErrBadSignature
 }
 
 // Embedded returns the signature in a definition's _meta, or "" if nothing there has the form of one.
@@ -111,7 +96,7 @@ func Embedded(definition rawjson.Value) string {
 	if signature == "" {
 		return ""
 	}
-	if _, _, err := parse(signature); err != nil {
+	if _, err := parse(signature); err != nil {
 		return ""
 	}
 	return signature
@@ -125,16 +110,16 @@ func (t Trust) Verify(signature string, want Want) (*Provenance, error) {
 	if signature == "" {
 		return nil, ErrUnsigned
 	}
-	jws, c, err := parse(signature)
+	u, err := parse(signature)
 	if err != nil {
 		return nil, err
 	}
-	i := slices.IndexFunc(t, func(k Key) bool { return k.ID == jws.Signatures[0].Protected.KeyID })
+	i := slices.IndexFunc(t, func(k Key) bool { return k.ID == u.KeyID })
 	if i < 0 {
 		return nil, ErrUnknownKey
 	}
-	switch _, err := jws.Verify(t[i].public); {
-	case err != nil:
+	switch c := u.Claims; {
+	case !u.By(t[i].public):
 		return nil, ErrBadSignature
 	case t[i].Publisher != want.Publisher:
 		return nil, ErrWrongPublisher
@@ -143,7 +128,7 @@ func (t Trust) Verify(signature string, want Want) (*Provenance, error) {
 	case c.Tool != want.Tool || c.Hash != want.Hash:
 		return nil, ErrAltered
 	}
-	return &Provenance{t[i].Publisher, t[i].ID, c, signature}, nil
+	return &Provenance{t[i].Publisher, t[i].ID, u.Claims, signature}, nil
 }
 
 // Chain says how a signed version relates to the pinned one.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
+	"sluice/internal/jws"
 	"sluice/internal/rawjson"
 )
 
@@ -120,7 +121,7 @@ func TestPublish(t *testing.T) {
 			continue
 		}
 		p, err := Trust{firstKey, secondKey}.Verify(r.Signatures["refund"], Want{Publisher: "acme", Tool: "refund", Hash: step.c.Hash})
-		if err != nil || fmt.Sprint(p.Semver, " ", p.Prior, " ", p.Scopes) != step.want || p.KeyID != KeyID(&step.key.PublicKey) {
+		if err != nil || fmt.Sprint(p.Semver, " ", p.Prior, " ", p.Scopes) != step.want || p.KeyID != jws.Thumbprint(step.key.Public()) {
 			t.Fatalf("%v: got %+v, %v", step.c, p, err)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"crypto/ecdsa"
 	"errors"
 
+	"sluice/internal/jws"
 	"sluice/internal/ledger"
 	"sluice/internal/rawjson"
 	"sluice/internal/store"
@@ -28,7 +29,7 @@ func PublisherKey(publisher string, text []byte) (Key, error) {
 		return Key{}, err
 	}
 	text, err = publicPEM(public)
-	return Key{publisher, KeyID(public), string(text), public}, err
+	return Key{publisher, jws.Thumbprint(public), string(text), public}, err
 }
 
 // Trust is the keys whose signatures count.
