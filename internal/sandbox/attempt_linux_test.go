@@ -12,6 +12,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -21,6 +23,7 @@ import (
 
 	"sluice/internal/config"
 	"sluice/internal/home"
+	"sluice/internal/sluicetest"
 )
 
 // TestMain lets the test binary stand in for a server, and for Sluice.
@@ -84,11 +87,12 @@ func attempt(what string, args []string) (err error) {
 			err = errors.New("empty")
 		}
 	case "eat":
-		memory, _ := unix.Mmap(-1, 0, 512<<20, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_SHARED)
+		size, _ := strconv.Atoi(a)
+		memory, _ := unix.Mmap(-1, 0, size<<20, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_SHARED)
 		for i := 0; i < len(memory); i += 4096 {
 			memory[i] = 1
 		}
-		time.Sleep(time.Minute)
+		time.Sleep(100 * time.Millisecond)
 	default:
 		panic(what)
 	}
@@ -212,7 +216,7 @@ func (w world) listen(network, address string) string {
 // kernel stands in a machine that has less than this one.
 func kernel(t *testing.T, namespaces bool, abi int) {
 	if landlockABI() < abi {
-		t.Skipf("needs Landlock version %d", abi)
+		sluicetest.Missing(t, fmt.Sprint("Landlock version ", abi))
 	}
 	realABI, realFlags := landlockABI, namespaceFlags
 	t.Cleanup(func() { landlockABI, namespaceFlags = realABI, realFlags })
@@ -225,7 +229,7 @@ func kernel(t *testing.T, namespaces bool, abi int) {
 // onKernels runs a test on each kind of machine that can confine.
 func onKernels(t *testing.T, test func(w world, namespaces bool, abi int)) {
 	for _, namespaces := range []bool{true, false} {
-		for _, abi := range []int{abiTruncate, abiSockets} {
+		for _, abi := range slices.Compact([]int{abiTruncate, max(abiTruncate, landlockABI())}) {
 			t.Run(fmt.Sprintf("namespaces=%v,landlock=%d", namespaces, abi), func(t *testing.T) {
 				kernel(t, namespaces, abi)
 				test(newWorld(t), namespaces, abi)
@@ -237,15 +241,15 @@ func onKernels(t *testing.T, test func(w world, namespaces bool, abi int)) {
 // TestAsOrdinaryUser repeats the other tests without root's powers.
 func TestAsOrdinaryUser(t *testing.T) {
 	if os.Getuid() != 0 {
-		t.Skip("the other tests already run as one")
+		sluicetest.Missing(t, "root, for the other tests to run as")
 	}
 	w := newWorld(t)
 	binary, err := os.ReadFile(self())
 	must(t, err)
 	const nobody = 65534
-	cmd := exec.Command(w.put("test", string(binary), 0o755), "-test.skip=Peer")
+	cmd := exec.Command(w.put("test", string(binary), 0o755), "-test.skip=Peer|OrdinaryUser")
 	must(t, errors.Join(os.Chown(w.dir, nobody, nobody), os.Chown(cmd.Path, nobody, nobody)))
-	cmd.Dir, cmd.Env = w.dir, []string{"PATH=/usr/bin:/bin"}
+	cmd.Dir, cmd.Env = w.dir, []string{"PATH=/usr/bin:/bin", "SLUICE_TEST_ALL=" + os.Getenv("SLUICE_TEST_ALL")}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)

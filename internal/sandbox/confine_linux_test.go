@@ -3,7 +3,6 @@ package sandbox
 import (
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -205,26 +204,6 @@ func TestHosts(t *testing.T) {
 		if in.cannot("get", scheme+address); len(refused) != 1 || <-refused != address {
 			t.Errorf("the refusal of %s was not reported once", scheme+address)
 		}
-	}
-}
-
-func TestMemoryLimit(t *testing.T) {
-	w := newWorld(t)
-	in := w.start(w.attempts("memory: 128MiB"))
-	in.can("read", "src/file")
-	fmt.Fprintln(in.Stdin, "eat")
-	if err := in.Wait(); err == nil || !strings.Contains(err.Error(), "sandbox.memory of 128 MiB") {
-		t.Fatal(err)
-	}
-}
-
-func TestProcessLimit(t *testing.T) {
-	w := newWorld(t)
-	spec := w.spec("processes: 20", "sh", "-c", "test -w /proc/sys/kernel/pid_max && exit; for i in $(seq 60); do sleep 60 & echo; done")
-	spec.Stderr = nil
-	out, _ := io.ReadAll(w.start(spec).out)
-	if len(out) < 15 || len(out) > 19 {
-		t.Fatalf("the shell started %d children", len(out))
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 
 	"sluice/internal/config"
 	"sluice/internal/durable"
+	"sluice/internal/textfile"
 )
 
 const fetchTimeout = 5 * time.Minute
@@ -40,10 +41,14 @@ func (r *rules) fetch() error {
 	// It names the registry, which is part of the key to npm's cache, and marks the fetch as done.
 	settings := filepath.Join(folder, "npmrc")
 	if resolve(settings) == "" {
+		lines, err := registries(config.ExpandHome("~"))
+		if err != nil {
+			return err
+		}
 		if err := r.install(); err != nil {
 			return fmt.Errorf("fetching its package failed (its log says why): %w", err)
 		}
-		if err := durable.WriteFile(settings, []byte(registries(config.ExpandHome("~"))), 0o600); err != nil {
+		if err := durable.WriteFile(settings, []byte(lines), 0o600); err != nil {
 			return err
 		}
 	}
@@ -53,9 +58,13 @@ func (r *rules) fetch() error {
 }
 
 // registries returns the lines of a folder's .npmrc that name a registry, without credentials.
-func registries(folder string) string {
-	npmrc, _ := os.ReadFile(filepath.Join(folder, ".npmrc"))
-	return registryLines(string(npmrc))
+func registries(folder string) (string, error) {
+	path := filepath.Join(folder, ".npmrc")
+	if !regular(path) {
+		return "", nil
+	}
+	npmrc, err := textfile.Read(path, 1<<20)
+	return registryLines(string(npmrc)), err
 }
 
 // As in npm, either of CR and LF ends a line, and a password runs to the last @ before the path.
@@ -146,7 +155,9 @@ func (r *rules) fetchCommand() ([]string, error) {
 			r.read = append(r.read, r.reach(modules), r.reach(filepath.Join(dir, "package.json")))
 			return nil, nil
 		}
-		if dir != config.ExpandHome("~") && registries(dir) != "" && !gives("--registry") {
+		if lines, err := registries(dir); err != nil {
+			return nil, err
+		} else if lines != "" && dir != config.ExpandHome("~") && !gives("--registry") {
 			return nil, fmt.Errorf("%s/.npmrc names a registry, which the sandbox would not use; install the package in that project, or give npx --registry", dir)
 		}
 	}

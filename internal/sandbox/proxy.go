@@ -63,7 +63,7 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		to.Port = map[string]string{"http": "80", "https": "443"}[req.URL.Scheme]
 	}
 	if to.Name == "" || to.Port == "" || len(req.URL.Host) > 260 {
-		http.Error(w, "this is Sluice's egress proxy: send CONNECT or a whole URL", http.StatusBadRequest)
+		http.Error(w, "this is Sluice's egress proxy: send CONNECT or a whole URL, with a host of up to 260 bytes", http.StatusBadRequest)
 		return
 	}
 	fail := func(w http.ResponseWriter, _ *http.Request, err error) {

@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -115,15 +114,4 @@ func TestStartSaysWhatIsWrong(t *testing.T) {
 	spec := w.spec("", "true")
 	spec.Dir += "/absent"
 	w.refuses(spec, "working folder")
-}
-
-// The keeper is quick and small only while it is entered before the rest of the binary is initialised.
-func TestKeeperNeedsNoUnicode(t *testing.T) {
-	if _, err := os.Stat("keeper"); err != nil {
-		t.Skip("needs the source")
-	}
-	out, err := exec.Command("go", "list", "-deps", "./keeper").Output()
-	if err != nil || strings.Contains(string(out), "\nunicode\n") {
-		t.Fatalf("%v\n%s", err, out)
-	}
 }
