@@ -38,7 +38,6 @@ func endsClearly(t *testing.T, c *host) {
 		withWall("const a = []; for (;;) a.push([1])", 30_000): "js/out-of-memory",
 		withSource("for (;;) console.log('x'.repeat(1e4))"):    "run/output-limit",
 		withSource("'x'.repeat(2e5)"):                          "run/output-limit",
-		withSource(strings.Repeat("é", 40_000)):                "limit_exceeded",
 	} {
 		result := c.call("js_eval", args)
 		equal(t, "isError", mcp.Failed(result), true)

@@ -101,8 +101,9 @@ type scriptCall struct {
 
 func (s *Source) runScript(ctx context.Context, c *gate.Admitted, args runArgs) (rawjson.Value, error) {
 	limits := host.Limits{WallMs: cmp.Or(int(args.Limits.WallMs), scriptWallMs), Output: cmp.Or(int(args.Limits.Output), host.DefaultOutput)}
-	if len(args.Source) > host.MaxSource {
-		return nil, host.Errorf(host.LimitExceeded, "the source has %d bytes, and at most %d are taken", len(args.Source), host.MaxSource)
+	most := host.Maxima{Source: host.MaxSource, Output: host.MaxOutput, WallMs: scriptMaxWallMs}
+	if err := most.Admit(&host.Request{Source: args.Source, Limits: limits}); err != nil {
+		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, limits.Wall())
 	defer cancel()

@@ -9,10 +9,10 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"sluice/internal/rawjson"
+	"sluice/internal/visible"
 )
 
 // The tags of descriptors and requests, and of results.
@@ -60,6 +60,9 @@ const (
 	MaxOutput     = 1 << 20
 	MaxSource     = 64 << 10
 )
+
+// MaxMessage is a length that every message of the contracts may have.
+const MaxMessage = 4000
 
 // Descriptor is what a host says of itself.
 type Descriptor struct {
@@ -142,7 +145,7 @@ func (o *Output) Failed() bool {
 
 // Failure returns the output of a run that has only an error to show.
 func Failure(code, format string, args ...any) Output {
-	return Output{Diagnostics: []Diagnostic{{Code: code, Severity: "error", Message: fmt.Sprintf(format, args...)}}}
+	return Output{Diagnostics: []Diagnostic{{Code: code, Severity: "error", Message: visible.Clip(fmt.Sprintf(format, args...), MaxMessage)}}}
 }
 
 // TooLarge returns the output of a run that made more than limit bytes. None of it is
@@ -214,19 +217,10 @@ type Error struct {
 
 // Errorf returns an Error.
 func Errorf(code, format string, args ...any) *Error {
-	return &Error{code, Brief(fmt.Sprintf(format, args...))}
+	return &Error{code, visible.Clip(fmt.Sprintf(format, args...), MaxMessage)}
 }
 
 func (e *Error) Error() string { return e.Code + ": " + e.Message }
-
-// Brief cuts text to a length that every message of the contracts may have.
-func Brief(text string) string {
-	const most = 4000
-	if len(text) <= most {
-		return text
-	}
-	return strings.ToValidUTF8(text[:most], "") + "…"
-}
 
 // Digest returns the digest of source text or of a runtime.
 func Digest(data []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(data)) }

@@ -11,6 +11,7 @@ import (
 
 	"sluice/internal/config"
 	"sluice/internal/source/code/host"
+	"sluice/internal/visible"
 )
 
 const (
@@ -26,7 +27,7 @@ func (p *program) diagnose(err error, memory int64) host.Diagnostic {
 	if !ok {
 		return d
 	}
-	d.Code, d.Message = "js/exception", host.Brief(cmp.Or(e.Error(), e.Message, "an empty string was thrown"))
+	d.Code, d.Message = "js/exception", visible.Clip(cmp.Or(e.Error(), e.Message, "an empty string was thrown"), host.MaxMessage)
 	switch d.Message {
 	case "InternalError: out of memory":
 		d.Code, d.Message = outOfMemory, fmt.Sprintf("out of memory: a run may use %s", config.Size(memory))

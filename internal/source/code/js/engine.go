@@ -215,6 +215,10 @@ func (w *worker) follow(ctx context.Context, limit int, call Caller, calls *sync
 			out = host.Failure("js/call-limit", "a script may make at most %d tool calls", MaxCalls)
 			break
 		}
+		if len(e.Args) > maxArgs {
+			out = overlong()
+			break
+		}
 		underWay <- struct{}{}
 		if ctx.Err() != nil {
 			break
@@ -226,8 +230,12 @@ func (w *worker) follow(ctx context.Context, limit int, call Caller, calls *sync
 		})
 	}
 	if errors.Is(w.events.Err(), bufio.ErrTooLong) {
-		out = host.Failure("run/output-limit", "a value, a printed line or the arguments of a call had more than %d MiB", maxEvent>>20)
+		out = overlong()
 	}
 	out.Stdout, out.Stderr = stdout.String(), stderr.String()
 	return out, reusable
+}
+
+func overlong() host.Output {
+	return host.Failure("run/output-limit", "a value, a printed line or the arguments of a call had more than %d MiB", maxArgs>>20)
 }

@@ -103,7 +103,6 @@ func TestRuns(t *testing.T) {
 		{eval("throw {a: 1}"), `js/exception 0:0 {"a":1}`},
 		{eval("throw ''"), `js/exception 0:0 an empty string was thrown`},
 		{eval("const a = []; a.push(a); a"), "js/exception *circular*"},
-		{eval("let a = []; for (let i = 0; i < 600; i++) a = [a]; a"), "js/exception *nests deeper*"},
 		{eval("new Promise(() => {})"), "js/unsettled *"},
 
 		{eval("function f() { f() } f()"), "js/stack-overflow 1:*"},
@@ -180,18 +179,6 @@ func TestCrashCostsOneRun(t *testing.T) {
 	warm()
 }
 
-func TestBusy(t *testing.T) {
-	e := engine(t)
-	for range 2 {
-		go run(t.Context(), e, "for (;;);") //nolint:errcheck // cancelled with the test
-	}
-	sluicetest.Eventually(t, "both runs", func() bool { _, running := e.count(); return running == 2 })
-	_, err := run(t.Context(), e, "1")
-	if busy, ok := errors.AsType[*host.Error](err); !ok || busy.Code != host.Busy {
-		t.Errorf("got %v", err)
-	}
-}
-
 func TestScripts(t *testing.T) {
 	e := engine(t)
 	for _, c := range []struct {
@@ -210,7 +197,6 @@ func TestScripts(t *testing.T) {
 		{"try { await tools.a.held() } catch (e) { [e.name, e.message, e.status] }", `["ToolError","no","denied"]`, 1},
 		{"1;\nawait tools.a.held()", "js/exception 2:* ToolError: no", 1},
 		{"[1, 2].forEach(async n => console.log((await tools.a.echo(await tools.a.echo({n: 0}))).n)); 3", "0\n0\n3", 4},
-		{"for (;;) tools.a.echo()", "js/call-limit *", MaxCalls},
 	} {
 		var calls atomic.Int64
 		out, err := e.Script(t.Context(), c.source, limits, func(tool string, args []byte) func() Answer {

@@ -20,8 +20,9 @@ const WorkerName = "js-worker"
 const (
 	// MaxCalls is how many tool calls one script may make.
 	MaxCalls = 1000
-	// maxEvent bounds one line from a worker, and so the arguments of one tool call.
-	maxEvent = 16 << 20
+	// maxArgs bounds the arguments of one tool call. Quoted in a line from a worker, they may double.
+	maxArgs  = 16 << 20
+	maxEvent = 2*maxArgs + 4<<10
 	// script is the operation whose code may call tools.
 	script = "script"
 )

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"math/rand/v2"
 	"net/http"
@@ -157,7 +156,7 @@ func (s *slot) start(ctx context.Context, req *host.Request) {
 			return
 		}
 		if err != nil {
-			result = s.descriptor.Result(req, j.started, host.Failed, host.Failure("run/host", "%s", host.Brief(err.Error())))
+			result = s.descriptor.Result(req, j.started, host.Failed, host.Failure("run/host", "%v", err))
 		}
 		if result.Size() > req.Limits.Output {
 			result.Output = host.Output{} // not even the reason fits
@@ -215,19 +214,18 @@ func (s *slot) post(ctx context.Context, path string, m message, next *command) 
 	}
 	req.Header.Set("Authorization", "Bearer "+s.Token)
 	req.Header.Set("Content-Type", "application/json")
-	resp, err := s.http.Do(req)
+	reply, err := web.Fetch(s.http, req, maxBody)
 	if err != nil {
 		return err
 	}
-	defer resp.Body.Close()
 	var answer struct {
 		Protocol string      `json:"protocol"`
 		Error    *host.Error `json:"error"`
 		command
 	}
-	switch err := json.UnmarshalRead(io.LimitReader(resp.Body, maxBody), &answer); {
+	switch err := json.Unmarshal(reply.Body, &answer); {
 	case err != nil || answer.Protocol != Protocol:
-		return fmt.Errorf("the answer (%s) is not a relay's", resp.Status)
+		return fmt.Errorf("the answer (status %d) is not a relay's", reply.Status)
 	case answer.Error != nil:
 		return answer.Error
 	case next != nil:

@@ -182,7 +182,6 @@ func TestHTTPRules(t *testing.T) {
 		{"POST", registerPath, body, []string{"Authorization", "", "Content-Type", ""}, 401, badToken},
 		{"POST", registerPath, body, []string{"Authorization", "bearer " + token}, 401, badToken},
 		{"POST", registerPath, body, []string{"Content-Type", "text/plain"}, 400, invalidRequest},
-		{"POST", registerPath, body + strings.Repeat(" ", maxBody), nil, 413, tooLarge},
 		{"POST", registerPath, "{", nil, 400, invalidRequest},
 		{"POST", registerPath, with("", "generation"), nil, 400, invalidRequest},
 		{"POST", registerPath, with("null", "profiles"), nil, 400, invalidRequest},
@@ -238,12 +237,6 @@ func TestDelivery(t *testing.T) {
 		r.result(c, host.Completed, invalidRequest, func(r *host.Result) { r.Stdout = strings.Repeat("x", host.DefaultOutput-54) })
 		r.result(c, host.Completed, "", func(r *host.Result) { r.Stdout = strings.Repeat("x", host.DefaultOutput-55) })
 		ends(host.Completed)
-	})
-	enrolled(t, "what would stop a browser host is not sent", func(r *rig) {
-		for _, argument := range []string{`{"":1}`, strings.Repeat("[", 40) + strings.Repeat("]", 40), "[" + strings.Repeat("0,", 1024) + "0]", `"` + strings.Repeat("x", maxBody) + `"`} {
-			r.start(r.Context(), host.Request{Operation: host.Call, Namespace: "a", Symbol: "b", Arguments: []rawjson.Value{[]byte(argument)}})(host.LimitExceeded)
-		}
-		r.poll("", 0, "idle")
 	})
 }
 

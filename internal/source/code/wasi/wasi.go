@@ -23,6 +23,8 @@ import (
 // Placeholder is the argument that stands for the source. Without one, the source is standard input.
 const Placeholder = "{source}"
 
+const maxFile = 256 << 20
+
 // Options describe an interpreter.
 type Options struct {
 	Path string
@@ -43,6 +45,9 @@ type Engine struct {
 
 // Open checks the interpreter against its digest, and compiles it.
 func Open(ctx context.Context, o Options) (*Engine, error) {
+	if info, err := os.Stat(o.Path); err == nil && (!info.Mode().IsRegular() || info.Size() > maxFile) {
+		return nil, fmt.Errorf("%s is not a file of up to %d MiB", o.Path, maxFile>>20)
+	}
 	binary, err := os.ReadFile(o.Path)
 	if err != nil {
 		return nil, err
@@ -119,7 +124,7 @@ func (e *Engine) Run(ctx context.Context, req *host.Request) (host.Output, error
 	case exited:
 		out = host.Failure("wasi/exit", "the interpreter ended with exit status %d", exit.ExitCode())
 	case err != nil:
-		out = host.Failure("wasi/trap", "%s", host.Brief(err.Error()))
+		out = host.Failure("wasi/trap", "%v", err)
 	}
 	out.Stdout, out.Stderr = stdout.text(), stderr.text()
 	if printed := strings.TrimRight(out.Stdout, "\r\n"); err == nil && printed != "" {
