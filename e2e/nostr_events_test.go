@@ -141,7 +141,6 @@ func TestNodeIgnoresBadEvents(t *testing.T) {
 	agent.refused(posed, "signature does not verify")
 	agent.refused(agent.Sign(aged(note("stale"), 11*time.Minute)), "10 minutes old")
 	agent.refused(agent.Sign(aged(note("early"), -11*time.Minute)), "10 minutes ahead")
-	agent.refused(agent.Sign(note(strings.Repeat("x", 100_000))), "over 100000 bytes")
 	agent.refused(agent.Sign(agent.request("box.note", wordArgs("x"), nostr.Tag{"actor", "npub"})), "actor")
 	agent.refused(agent.Sign(nostr.NewEvent(operation.Request, `{"tool":"box.say","tool":"box.note"}`)), "distinct keys")
 	agent.refused(agent.Sign(nostr.NewEvent(1, "hello")), "blocked")

@@ -269,6 +269,7 @@ servers:
         argv: [printf, '[%s]', "{a}", "--n={n}", "--since={since}"]
       env: {description: d, effect: read, argv: [env]}
       flood: {description: d, effect: read, argv: [yes], max_output: 1KiB}
+      killed: {description: d, effect: read, argv: [sh, -c, 'kill -9 $$']}
       fail: {description: d, effect: read, argv: [sh, -c, 'echo oops >&2; exit 3']}
       stopped: {description: d, effect: read, argv: [sh, -c, 'exit 3'], success: [0, 3]}
       hang: {description: d, effect: local_change, argv: [sh, -c, 'sleep 600 & sleep 600'], timeout: 200ms}
@@ -285,6 +286,7 @@ servers:
 	equal(t, "the output kept", text(flood, "stdout"), strings.Repeat("y\n", 512))
 	contains(t, flood, `"truncated":true`)
 	contains(t, c.call("fail", "{}"), `"isError":true`, `"exit_code":3`, "oops")
+	contains(t, c.call("killed", "{}"), `"exit_code":-1`, "signal: killed")
 	c.ok("stopped", "{}")
 	contains(t, c.call("hang", "{}"), "unknown_outcome", "timeout")
 }

@@ -4,14 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net"
 
 	"github.com/spf13/cobra"
 
 	"sluice/internal/node"
 	"sluice/internal/nostr"
-	"sluice/internal/rawjson"
-	"sluice/internal/visible"
 )
 
 func init() { register(nodeCommand) }
@@ -74,9 +71,9 @@ func (a *app) serveNode(ctx context.Context, listen, relay string) error {
 		fmt.Fprintf(a.err, "sluice: node %s takes operations at %s\n", key.Public(), relay)
 		return n.Attach(ctx, relay)
 	}
-	ln, err := net.Listen("tcp", cmp.Or(listen, settings.Listen, nodeAddress))
+	ln, err := listenOn(cmp.Or(listen, settings.Listen, nodeAddress))
 	if err != nil {
-		return fmt.Errorf("%w; choose another address with --listen", err)
+		return err
 	}
 	defer ln.Close()
 	fmt.Fprintf(a.err, "sluice: node %s takes operations at ws://%s\n", key.Public(), ln.Addr())
@@ -131,10 +128,10 @@ func nodeCatalogue(a *app) *cobra.Command {
 				return err
 			}
 			catalogue, err := node.NewMenu(g, vault, key.Public()).Catalogue(cmd.Context())
-			if err == nil {
-				_, err = fmt.Fprintln(a.out, visible.JSON(rawjson.From(catalogue)))
+			if err != nil {
+				return err
 			}
-			return err
+			return printJSON(a, catalogue)
 		},
 	}
 	cmd.Flags().Bool("json", false, "has no effect: the catalogue is always JSON")

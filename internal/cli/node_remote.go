@@ -152,7 +152,7 @@ func nodeAnswer(a *app, approve bool) *cobra.Command {
 	}
 	r.add(cmd)
 	cmd.Flags().StringVar(&reason, "reason", "", "a note, which is not encrypted and goes in the node's ledger")
-	cmd.Flags().BoolVar(&yes, "yes", false, "do not ask for confirmation on a terminal")
+	yesFlag(cmd, &yes)
 	return cmd
 }
 

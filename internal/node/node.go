@@ -52,7 +52,7 @@ type Node struct {
 	// serving ends at shutdown, and running a little later. starting ends once the sources are up, or have had their time.
 	serving, running, starting context.Context
 	work                       sync.WaitGroup
-	busy                       atomic.Int64
+	busy, parked               atomic.Int64
 
 	mu    sync.Mutex
 	open  map[string]*job
@@ -64,7 +64,7 @@ func New(g *gate.Gate, state *home.State, vault *secret.Vault, key *nostr.Key, s
 	return &Node{
 		gate: g, desk: approval.Open(state.Store, state.Ledger, state.Keys), state: state, key: key, signers: signers,
 		events: relay.Open(state.Store, state.Keys), rights: OpenRights(state, key.Public()), menu: NewMenu(g, vault, key.Public()),
-		stranger: web.NewLimiter(60, time.Minute), strangers: web.NewLimiter(600, time.Minute),
+		stranger: web.NewLimiter(perStranger, time.Minute), strangers: web.NewLimiter(allStrangers, time.Minute),
 		open: map[string]*job{}, peers: map[string]chan struct{}{},
 	}
 }
@@ -76,7 +76,7 @@ func (n *Node) settings() *config.Node { return &n.gate.Config().Node }
 func (n *Node) Serve(ctx context.Context, ln net.Listener) error {
 	hosts := n.settings().Hosts
 	address, _, _ := net.SplitHostPort(ln.Addr().String())
-	n.exposed = len(hosts) > 0 || !web.Loopback(address)
+	n.exposed = len(hosts) > 0 || !web.OnLoopback(ln)
 	if net.ParseIP(address).IsUnspecified() && len(hosts) == 0 {
 		return errors.New("to listen on every address, list the names that clients use for this machine under node.hosts")
 	}
@@ -157,10 +157,7 @@ func (n *Node) recover() error {
 		if err != nil {
 			return fmt.Errorf("read the open operation %s: %w", row.id, err)
 		}
-		j, err := n.newJob(record.Event)
-		if err != nil { // it was encrypted for a key that the node no longer has
-			j = &job{request: record.Event, settled: make(chan struct{})}
-		}
+		j, _ := n.newJob(record.Event) // one that was encrypted for a key that the node no longer has names no tool
 		j.expires, j.started, j.recovered = record.Expires, row.started, true
 		n.launch(j)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"golang.org/x/sync/errgroup"
 
+	"sluice/internal/config"
 	"sluice/internal/nostr"
 	"sluice/internal/nostr/operation"
 	"sluice/internal/nostr/relay"
@@ -77,6 +78,12 @@ func (o *outside) listen(ctx context.Context, conn *nostr.Conn) error {
 		{Kinds: []int{operation.Request}, Since: now.Add(-operation.Window).Unix()},
 		{Kinds: []int{operation.Approval, operation.Rejection}, Since: o.node.oldestOpen(now) - int64(operation.Window/time.Second)},
 	}
+	live := slices.Clone(filters)
+	for i := range live {
+		live[i].Limit = new(0) // the queries below bring what is stored
+	}
+	// Others' events of this kind must not crowd an admin's revocation out of the pages.
+	filters[0].Authors = append(config.Hex(o.node.settings().Admins), o.node.key.Public())
 	var mu sync.Mutex
 	var backlog []*nostr.Event
 	caughtUp := false
@@ -88,7 +95,7 @@ func (o *outside) listen(ctx context.Context, conn *nostr.Conn) error {
 		} else if errors.Is(o.take(e), relay.ErrDuplicate) && e.Kind == operation.Request {
 			o.repeat(e.ID)
 		}
-	}, filters...)
+	}, live...)
 	if err != nil {
 		return err
 	}

@@ -36,14 +36,14 @@ func (n *Node) await(j *job) bool {
 		slog.Error("a parked operation cannot be announced", "operation", j.request.ID, "error", err)
 	}
 	j.settle()
-	for n.serving.Err() == nil {
-		moment, cancel := context.WithTimeout(n.serving, time.Second)
-		held, err := n.desk.Wait(moment, j.request.ID)
+	n.parked.Add(1)
+	defer n.parked.Add(-1)
+	for ; n.serving.Err() == nil; n.pause(j) {
+		held, err := n.desk.Status(j.request.ID)
 		if err != nil && !errors.Is(err, approval.ErrNotFound) {
 			slog.Error("a parked operation cannot be read", "operation", j.request.ID, "error", err)
-			<-moment.Done()
+			time.Sleep(time.Second)
 		}
-		cancel()
 		switch {
 		case errors.Is(err, approval.ErrNotFound), err == nil && held.State == approval.Expired:
 			n.refuse(j, operation.PolicyDenied+":nobody approved it in time")
@@ -62,6 +62,16 @@ func (n *Node) await(j *job) bool {
 		}
 	}
 	return false
+}
+
+// pause waits until it is time to look for an answer given in another process, or one comes
+// over Nostr. However many operations are parked, together they look 200 times a second at most.
+func (n *Node) pause(j *job) {
+	select {
+	case <-time.After(time.Duration(max(n.parked.Load(), 10)) * 5 * time.Millisecond):
+	case <-j.answered:
+	case <-n.serving.Done():
+	}
 }
 
 // announce publishes that an operation is parked. The notice is dated as the
@@ -156,7 +166,7 @@ func (n *Node) takeAnswer(e *nostr.Event) error {
 
 	j.answering.Lock()
 	defer j.answering.Unlock()
-	if held, err := n.desk.Get(j.request.ID); err != nil || held.State != approval.Pending {
+	if held, err := n.desk.Status(j.request.ID); err != nil || held.State != approval.Pending {
 		return notParked
 	}
 	decision := approval.Decision{Approve: e.Kind == operation.Approval}
@@ -166,6 +176,10 @@ func (n *Node) takeAnswer(e *nostr.Event) error {
 	word := approval.Word{Via: "nostr", Key: approverKey(e.PubKey).String(), Signature: string(e.JSON())}
 	if _, err := n.desk.Decide(j.request.ID, decision, word); err != nil {
 		return nostr.Rejection("restricted: " + err.Error())
+	}
+	select {
+	case j.answered <- struct{}{}:
+	default:
 	}
 	return n.emit(relay.Record{Event: e, Readers: j.readers, Expires: j.expires})
 }

@@ -16,8 +16,12 @@ import (
 	"sluice/internal/store"
 )
 
-// maxFromStranger is the size of the largest event from a key that has no standing.
-const maxFromStranger = 8 << 10
+// Keys that have no standing may send events of this size, and so many a minute.
+const (
+	maxFromStranger = 8 << 10
+	perStranger     = 60
+	allStrangers    = 600
+)
 
 // job is an open operation.
 type job struct {
@@ -36,6 +40,7 @@ type job struct {
 	once    sync.Once
 	// answering keeps an answer's event ahead of the steps that it leads to.
 	answering sync.Mutex
+	answered  chan struct{}
 }
 
 func (j *job) settle() { j.once.Do(func() { close(j.settled) }) }
@@ -45,7 +50,7 @@ func (j *job) tags() []nostr.Tag {
 }
 
 func (n *Node) newJob(request *nostr.Event) (*job, error) {
-	j := &job{request: request, settled: make(chan struct{}), readers: []string{request.PubKey}}
+	j := &job{request: request, settled: make(chan struct{}), answered: make(chan struct{}, 1), readers: []string{request.PubKey}}
 	if n.actsForOthers(request.PubKey) {
 		j.readers = append(j.readers, operation.Actor(request))
 	}
@@ -60,7 +65,7 @@ func (n *Node) newJob(request *nostr.Event) (*job, error) {
 		j.call.Args = rawjson.Value(`{}`)
 	}
 	if err == nil && (j.call.Tool == "" || len(j.call.Tool) > 512) {
-		err = errors.New("the request names no tool")
+		err = errors.New("the request must name a tool, in up to 512 bytes")
 	}
 	return j, err
 }
@@ -97,7 +102,7 @@ func (n *Node) Receive(e *nostr.Event) error {
 	case e.Kind == operation.Request && cmp.Or(e.Tag("p"), n.key.Public()) != n.key.Public():
 		return nostr.Rejection("restricted: this is for another node; this one's key is " + nostr.Npub(n.key.Public()))
 	case !known && len(e.JSON()) > maxFromStranger:
-		return nostr.Rejection("restricted: this is too large an event from a key that has no grant")
+		return nostr.Rejection("restricted: an event from a key that has no grant is at most 8 KiB")
 	case !known && (!n.stranger.Allow(who) || !n.strangers.Allow(fmt.Sprint(e.Kind == operation.Request))):
 		return nostr.Rejection("rate-limited: too many events from keys that have no grant")
 	}

@@ -28,6 +28,9 @@ type Rights struct {
 	events *relay.Store
 	self   string
 	cache  *store.Cache[operation.Rights]
+	// verified holds what the last load read, by its stored bytes. Any change in the
+	// store brings a load, which would otherwise check every signature again.
+	verified map[string]*operation.Right
 }
 
 // OpenRights returns the rights on the node whose key is self.
@@ -48,10 +51,16 @@ func (r *Rights) load() (operation.Rights, error) {
 	rights := operation.Rights{Grants: map[string]*operation.Right{}, Delegations: map[string][]*operation.Right{}}
 	var delegations []*operation.Right
 	revoked := map[[2]string]bool{} // by delegation and revoker, who is "" for an admin
+	verified := make(map[string]*operation.Right, len(r.verified))
 	err := r.state.Store.Each(func(row store.Row) error {
 		var byAdmin bool
-		right, err := scanRight(row, &byAdmin)
-		switch {
+		var data []byte
+		err := row.Scan(&byAdmin, &data)
+		right := r.verified[string(data)]
+		if err == nil && right == nil {
+			right, err = storedRight(data)
+		}
+		switch verified[string(data)] = right; {
 		case err != nil:
 			return err
 		case right.Event.Kind == operation.Grant:
@@ -65,6 +74,7 @@ func (r *Rights) load() (operation.Rights, error) {
 		}
 		return nil
 	}, `SELECT by_admin, event FROM nostr_rights`)
+	r.verified = verified
 	for _, d := range delegations {
 		if !revoked[[2]string{d.Event.ID}] && !revoked[[2]string{d.Event.ID, d.Event.PubKey}] {
 			rights.Delegations[d.Subject] = append(rights.Delegations[d.Subject], d)
@@ -73,12 +83,8 @@ func (r *Rights) load() (operation.Rights, error) {
 	return rights, err
 }
 
-// scanRight verifies what it reads, so that writing to the store grants nothing.
-func scanRight(row store.Row, byAdmin *bool) (*operation.Right, error) {
-	var data []byte
-	if err := row.Scan(byAdmin, &data); err != nil {
-		return nil, err
-	}
+// storedRight verifies what it reads, so that writing to the store grants nothing.
+func storedRight(data []byte) (*operation.Right, error) {
 	e, err := nostr.ParseEvent(data)
 	if err == nil {
 		err = e.Verify()
@@ -91,11 +97,10 @@ func scanRight(row store.Row, byAdmin *bool) (*operation.Right, error) {
 
 // Grant replaces a key's scopes, in the name of the node's own key. authorize gives the person's proof.
 func (r *Rights) Grant(key *nostr.Key, subject, name string, scopes []string, by string, authorize Authorize) error {
-	rights, err := r.cache.Get()
+	last, err := inSlot(r.state.Store, subject)
 	if err != nil {
 		return err
 	}
-	last := rights.Grants[subject]
 	if last != nil && name == "" {
 		name = last.Name
 	}
@@ -173,7 +178,7 @@ func (r *Rights) save(right *operation.Right, byAdmin bool, by string, authorize
 			return nil, err
 		}
 		if !byAdmin && !hasRoom(tx, e) {
-			return nil, nostr.Rejection("rate-limited: this key has too many delegations in force")
+			return nil, nostr.Rejection(fmt.Sprintf("rate-limited: this key has %d delegations and revocations that have not expired", maxDelegated))
 		}
 		if err := tx.Exec(`INSERT INTO nostr_rights (slot, by_admin, expires, event) VALUES ($1, $2, $3, $4)`, slot, flag(byAdmin), record.Expires, []byte(e.JSON())); err != nil {
 			return nil, err
@@ -193,13 +198,22 @@ func hasRoom(tx *store.Tx, e *nostr.Event) bool {
 		e.Kind == operation.Revocation && tx.Row(`SELECT 1 FROM nostr_rights WHERE slot = $1`, e.PubKey+" "+e.Tag("e")).Scan(&revoked) == nil
 }
 
+// inSlot returns what a slot holds, or nil.
+func inSlot(from store.Reader, slot string) (*operation.Right, error) {
+	var data []byte
+	if err := from.Row(`SELECT event FROM nostr_rights WHERE slot = $1`, slot).Scan(&data); errors.Is(err, store.ErrNoRows) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return storedRight(data)
+}
+
 // vacate empties a slot for e, unless what is in it is newer. Of two in one second the lower id stays, as in NIP-01.
 func (r *Rights) vacate(tx *store.Tx, slot string, e *nostr.Event) error {
-	last, err := scanRight(tx.Row(`SELECT by_admin, event FROM nostr_rights WHERE slot = $1`, slot), new(bool))
+	last, err := inSlot(tx, slot)
 	switch {
-	case errors.Is(err, store.ErrNoRows):
-		return nil
-	case err != nil:
+	case last == nil:
 		return err
 	case last.Event.ID == e.ID:
 		return relay.ErrDuplicate

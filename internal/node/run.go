@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"time"
 
+	"sluice/internal/front"
 	"sluice/internal/gate"
 	"sluice/internal/ledger"
 	"sluice/internal/mcp"
@@ -152,8 +153,9 @@ func (n *Node) newCall(j *job, tool *policy.Tool) (*gate.Call, error) {
 	}
 	actor := operation.Actor(j.request)
 	caller := &policy.Caller{Name: nostr.URI(actor), Front: "nostr", Key: actor}
-	if grant := rights.Grants[actor]; grant != nil {
-		caller.Name = cmp.Or(grant.Name, caller.Name)
+	// A name ends with its grant. An admin's event may hold any text as one.
+	if len(rights.Granted(actor)) > 0 && front.CheckCallerName(rights.Grants[actor].Name) == nil {
+		caller.Name = rights.Grants[actor].Name
 	}
 	// Each actor is a connection of its own, so that none sees what a server keeps for another.
 	n.mu.Lock()

@@ -118,7 +118,7 @@ func Check(e *nostr.Event) error {
 		return nostr.Rejection(fmt.Sprintf("invalid: the content is over %d bytes", operation.MaxContent))
 	}
 	if len(e.Tags) > maxTags || len(rawjson.From(e.Tags)) > maxTagBytes {
-		return nostr.Rejection("invalid: the tags are too many or too long")
+		return nostr.Rejection(fmt.Sprintf("invalid: an event has at most %d tags, of %d bytes in all", maxTags, maxTagBytes))
 	}
 	if err := e.Verify(); err != nil {
 		return nostr.Rejection("invalid: " + err.Error())

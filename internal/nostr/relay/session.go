@@ -234,10 +234,10 @@ func parseFilters(id string, raw []rawjson.Value) (filters []nostr.Filter, err e
 		err = cmp.Or(err, json.Unmarshal(raw[i], f))
 		values := len(f.IDs) + len(f.Authors) + len(f.Kinds)
 		for _, tagged := range f.Tags {
-			values += 1 + len(tagged)
+			values += max(1, len(tagged))
 		}
 		if err != nil || values > maxValues {
-			return nil, nostr.Rejection("invalid: a filter is malformed or has too many values")
+			return nil, nostr.Rejection("invalid: a filter is malformed or has over 1024 values")
 		}
 	}
 	return filters, nil

@@ -149,7 +149,7 @@ func (s *Store) Query(f *nostr.Filter, visible func(Record) bool) ([]Record, err
 	var found []Record
 	size, ordered := 0, f.IDs == nil && f.Tags["#e"] == nil
 	collect := func(row store.Row) error {
-		if ordered && len(found) >= limit || size > maxAnswer {
+		if ordered && len(found) >= limit || size >= maxAnswer {
 			return errEnough
 		}
 		r := Record{Event: new(nostr.Event)}

@@ -160,7 +160,7 @@ func (r *runner) run(ctx context.Context, caller *policy.Caller, op *config.Oper
 	outText, outCut := stdout.kept(r.Outlet.Redact)
 	errText, errCut := stderr.kept(r.Outlet.Redact)
 	res := result{Stdout: outText, Stderr: errText, Truncated: outCut || errCut}
-	var exit interface{ ExitCode() int }
+	exit, exited := errors.AsType[*sandbox.ExitError](err)
 	switch cause := context.Cause(ctx); {
 	case killed && errors.Is(cause, errFull):
 		res.ExitCode = -1
@@ -169,8 +169,10 @@ func (r *runner) run(ctx context.Context, caller *policy.Caller, op *config.Oper
 		return nil, &gate.Lost{Err: fmt.Errorf("the command was stopped, because %w", cause)}
 	case killed && err != nil:
 		return nil, fmt.Errorf("the command was stopped, because %w; its output so far:\n%s%s", cause, res.Stdout, res.Stderr)
-	case errors.As(err, &exit):
-		res.ExitCode = exit.ExitCode()
+	case exited:
+		if res.ExitCode = exit.ExitCode(); res.ExitCode < 0 {
+			res.Stderr += "\nsluice: the command ended: " + exit.Error() + "\n"
+		}
 	case err != nil:
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"os/exec"
@@ -94,11 +95,8 @@ func (s *Source) read(ctx context.Context) (*operation.Catalogue, error) {
 	var err error
 	origin := string(s.settings.Catalogue)
 	if argv := s.settings.CatalogueCommand; len(argv) > 0 {
-		ctx, cancel := context.WithTimeout(ctx, time.Minute)
-		defer cancel()
-		cmd := exec.CommandContext(ctx, config.ExpandHome(argv[0]), argv[1:]...)
-		cmd.Stderr, cmd.WaitDelay, origin = os.Stderr, time.Second, "the catalogue command "+argv[0]
-		data, err = cmd.Output()
+		origin = "the catalogue command " + argv[0]
+		data, err = printed(ctx, argv)
 	} else {
 		data, err = textfile.Read(origin, maxCatalogue)
 	}
@@ -113,6 +111,18 @@ func (s *Source) read(ctx context.Context) (*operation.Catalogue, error) {
 		return nil, fmt.Errorf("%s is the catalogue of the node %s, not of %s", origin, nostr.Npub(cat.Node), nostr.Npub(server))
 	}
 	return cat, nil
+}
+
+// printed returns what a command prints.
+func printed(ctx context.Context, argv []string) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	out, w := io.Pipe()
+	defer out.Close()
+	cmd := exec.CommandContext(ctx, config.ExpandHome(argv[0]), argv[1:]...)
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = w, os.Stderr, time.Second
+	go func() { w.CloseWithError(cmd.Run()) }()
+	return textfile.ReadFrom(out, "its output", maxCatalogue)
 }
 
 // ask gets the catalogue from a Sluice node. With an error, it returns the last one that the node gave, or an empty one.

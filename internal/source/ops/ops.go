@@ -263,16 +263,17 @@ func member[T any](name string, value T) rawjson.Value {
 // merge returns object with the members of the others, of which the last wins.
 func merge(object rawjson.Value, others ...rawjson.Value) rawjson.Value {
 	for _, other := range others {
-		for name, value := range rawjson.Members(other) {
-			object = rawjson.Set(object, value, string(name))
-		}
+		object = rawjson.Merge(object, other)
 	}
 	return object
 }
 
+// indent leaves a large value as it is: one that nests deeply would grow several hundred times.
 func indent(v rawjson.Value) string {
-	v = v.Clone()
-	_ = v.Indent(jsontext.WithIndent("  ")) // v is valid, and stays as it is otherwise
+	if len(v) <= 16<<10 {
+		v = v.Clone()
+		_ = v.Indent(jsontext.WithIndent("  ")) // v is valid, and stays as it is otherwise
+	}
 	return string(v)
 }
 
