@@ -28,6 +28,7 @@ type env struct {
 	duration time.Duration
 	only     string
 	peers    []peer
+	builds   []string
 
 	cleanups []func()
 }
@@ -70,7 +71,8 @@ func (e *env) scoped(f func() error) error {
 
 // home is a throwaway HOME, with a SLUICE_HOME in it.
 type home struct {
-	env *env
+	env    *env
+	sluice string
 	// work is HOME and the working folder. dir is SLUICE_HOME.
 	work, dir string
 }
@@ -82,7 +84,7 @@ func (e *env) newHome(yaml string) (*home, error) {
 		return nil, err
 	}
 	e.onClose(func() { _ = os.RemoveAll(work) })
-	h := &home{e, work, filepath.Join(work, "sluice")}
+	h := &home{e, e.sluice, work, filepath.Join(work, "sluice")}
 	if err := os.Mkdir(h.dir, 0o700); err != nil || yaml == "" {
 		return h, err
 	}
@@ -102,7 +104,7 @@ func (h *home) program(argv ...string) *exec.Cmd {
 
 // command returns a sluice command line.
 func (h *home) command(args ...string) *exec.Cmd {
-	return h.program(append([]string{h.env.sluice}, args...)...)
+	return h.program(append([]string{h.sluice}, args...)...)
 }
 
 // run runs sluice to its end, and returns its standard output.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -79,12 +80,19 @@ func (e *env) hops(r route, others bool) ([]*hop, error) {
 		}
 	}
 	relay, relayErr := e.reference("relay", r, sameKind)
-	sluice, err := e.sluiceHop(r, server, pem)
-	if err := errors.Join(relayErr, err); err != nil || !others {
-		return []*hop{relay, sluice}, err
+	sluice, err := e.sluiceHop(e.sluice, r, server, pem)
+	hops, err := []*hop{relay, sluice}, errors.Join(relayErr, err)
+	for _, build := range e.builds {
+		if err == nil {
+			sluice, err = e.sluiceHop(build, r, server, pem)
+			hops = append(hops, sluice)
+		}
+	}
+	if err != nil || !others || e.builds != nil {
+		return hops, err
 	}
 	passThrough, err := e.reference("sdk", r, server)
-	hops := []*hop{relay, sluice, passThrough}
+	hops = append(hops, passThrough)
 	for _, p := range e.peers {
 		if p.http == r.httpFront && err == nil {
 			var h *hop
@@ -119,7 +127,7 @@ func serverYAML(server []string) string {
 }
 
 // sluiceHop has the default policy. A person has allowed write, and the vault holds a secret to look for.
-func (e *env) sluiceHop(r route, server []string, pem string) (*hop, error) {
+func (e *env) sluiceHop(build string, r route, server []string, pem string) (*hop, error) {
 	yaml := "servers: {s: " + serverYAML(server) + "}\n"
 	if pem != "" {
 		yaml += fmt.Sprintf("http: {tls: {cert: %q, key: %[1]q}}\n", pem)
@@ -128,6 +136,7 @@ func (e *env) sluiceHop(r route, server []string, pem string) (*hop, error) {
 	if err != nil {
 		return nil, err
 	}
+	h.sluice = build
 	token, err := h.run("", "token", "create", "bench")
 	if err == nil {
 		_, err = h.run("a made-up key 5f0c2b7e91d4", "secret", "set", "bench/key")
@@ -135,7 +144,7 @@ func (e *env) sluiceHop(r route, server []string, pem string) (*hop, error) {
 	if err != nil {
 		return nil, err
 	}
-	sluice := &hop{name: "sluice", home: h, process: h.command("mcp", "s")}
+	sluice := &hop{name: filepath.Base(build), home: h, process: h.command("mcp", "s")}
 	if r.httpFront {
 		sluice.process = h.command("serve", "--listen", "127.0.0.1:0")
 	}

@@ -16,6 +16,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"time"
@@ -47,6 +48,11 @@ func runSuites() error {
 	pattern := flag.String("run", "^gateway$", "the suites to run, as a regular expression")
 	list := flag.Bool("list", false, "name the suites")
 	flag.StringVar(&e.sluice, "sluice", "", "the binary to time (default: build it)")
+	flag.Func("also", "another build of Sluice to time beside it, in place of the other gateways", func(path string) error {
+		path, err := filepath.Abs(path)
+		e.builds = append(e.builds, path)
+		return err
+	})
 	flag.StringVar(&e.only, "case", "", "within the gateway suites, only the cases that contain this text")
 	flag.IntVar(&e.rounds, "rounds", 3, "how many rounds each figure is the median of")
 	flag.DurationVar(&e.duration, "time", time.Second, "how long a round of calls lasts")
