@@ -12,6 +12,7 @@ import (
 
 	"github.com/ncruces/go-sqlite3"
 	"github.com/ncruces/go-sqlite3/driver"
+	"github.com/ncruces/go-sqlite3/vfs"
 )
 
 const busyTimeout = "busy_timeout(10000)"
@@ -20,7 +21,7 @@ const busyTimeout = "busy_timeout(10000)"
 func Open(path string) (*Store, error) { return OpenVFS(path, "os") }
 
 // OpenVFS is Open through a registered SQLite file system, such as one that fails on purpose.
-func OpenVFS(path, vfs string) (s *Store, err error) {
+func OpenVFS(path, files string) (s *Store, err error) {
 	defer func() {
 		if err != nil {
 			err = fmt.Errorf("open store %s: %w", path, err)
@@ -35,7 +36,8 @@ func OpenVFS(path, vfs string) (s *Store, err error) {
 	if err := errors.Join(err, f.Close()); err != nil {
 		return nil, err
 	}
-	options := url.Values{"vfs": {vfs}, "_pragma": {
+	vfs.Register("sluice-"+files, gathering{vfs.Find(files)})
+	options := url.Values{"vfs": {"sluice-" + files}, "_pragma": {
 		busyTimeout,
 		"journal_mode(wal)",
 		"synchronous(full)",
@@ -92,7 +94,7 @@ func (e *sqlite) send(w *writer, batch []statement) error {
 				}
 				w.native[s.query] = stmt
 			}
-			if err := step(stmt, s); err != nil {
+			if err := step(db, stmt, s); err != nil {
 				return err
 			}
 		}
@@ -100,7 +102,13 @@ func (e *sqlite) send(w *writer, batch []statement) error {
 	})
 }
 
-func step(stmt *sqlite3.Stmt, s statement) (err error) {
+func step(db *sqlite3.Conn, stmt *sqlite3.Stmt, s statement) (err error) {
+	if s.query == `COMMIT` {
+		journal, _ := db.FileControl("", sqlite3.FCNTL_JOURNAL_POINTER)
+		if wal, ok := journal.(*walFile); ok {
+			return wal.commit(stmt)
+		}
+	}
 	for i, arg := range s.args {
 		switch arg := arg.(type) {
 		case int64:
