@@ -2,6 +2,7 @@ package gate
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"time"
 
@@ -48,18 +49,36 @@ func (g *Gate) operate(ctx context.Context, c *Call) (rawjson.Value, error) {
 		return mcp.JSONResult(g.status(r)), nil
 	case r.State == approval.Pending:
 		return nil, g.stillHeld(r)
-	case r.State != approval.Approved:
-		return nil, closedRequest(r)
+	case r.State == approval.Approved, r.State == approval.Spent && !rawjson.IsNull(rawjson.Get(c.Params, "requestState")):
+		return g.resume(ctx, p, c, r)
 	}
-	resumed := &Call{Peer: p, Source: r.Source, Method: r.Method, Name: r.Tool, Host: c.Host, LogLevel: c.LogLevel, NoWait: true, resumes: id}
-	resumed.Params = rawjson.Set(rawjson.Delete(r.Params, "task"), rawjson.Get(c.Params, "_meta", "progressToken"), "_meta", "progressToken")
-	if p.Client.Modern {
-		resumed.Host = nil // the host would answer a question with another op_resume, which is not that call
+	return nil, closedRequest(r)
+}
+
+// resume runs an approved call, or its next round. A modern host answers a server's questions with
+// another op_resume, and by then the store has dropped the call. So the call travels in the requestState.
+func (g *Gate) resume(ctx context.Context, p *Peer, c *Call, r *approval.Request) (rawjson.Value, error) {
+	params, binding := rawjson.Delete(r.Params, "task"), []byte(opResume+" "+r.ID)
+	if r.State == approval.Spent {
+		sealed, err := base64.RawURLEncoding.Strict().DecodeString(rawjson.Text(rawjson.Get(c.Params, "requestState")))
+		if err == nil {
+			params, err = g.states.Open(sealed, binding)
+		}
+		if err != nil {
+			return nil, errState
+		}
+		params = rawjson.Set(params, rawjson.Get(c.Params, "inputResponses"), "inputResponses")
 	}
+	resumed := &Call{Peer: p, Source: r.Source, Method: r.Method, Name: r.Tool, Host: c.Host, LogLevel: c.LogLevel, NoWait: true, resumes: r.ID}
+	resumed.Params = rawjson.Set(params, rawjson.Get(c.Params, "_meta", "progressToken"), "_meta", "progressToken")
 	result, err := g.Call(ctx, resumed)
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
-	} else if r.Method != toolsCall {
+	case mcp.ResultType(result) == "input_required":
+		next := rawjson.Set(rawjson.Delete(params, "inputResponses"), rawjson.Get(result, "requestState"), "requestState")
+		return rawjson.Set(result, rawjson.Quote(base64.RawURLEncoding.EncodeToString(g.states.Seal(next, binding))), "requestState"), nil
+	case r.Method != toolsCall:
 		return mcp.JSONResult(result), nil
 	}
 	return g.expose(ctx, resumed, result)

@@ -37,6 +37,8 @@ func (a *Admitted) seal(s state) string {
 	return base64.RawURLEncoding.EncodeToString(a.gate.states.Seal(rawjson.From(s), []byte(a.action.Digest(a.review.Detail))))
 }
 
+var errState = mcp.Errorf(mcp.InvalidParams, "the requestState is altered, expired, or belongs to another call; make the call again without it")
+
 func (a *Admitted) openState() error {
 	text := rawjson.Get(a.call.Params, "requestState")
 	if rawjson.IsNull(text) {
@@ -48,7 +50,7 @@ func (a *Admitted) openState() error {
 	}
 	a.state = new(state)
 	if err != nil || json.Unmarshal(sealed, a.state) != nil || time.Now().Unix() > a.state.Expires {
-		return mcp.Errorf(mcp.InvalidParams, "the requestState is altered, expired, or belongs to another call; make the call again without it")
+		return errState
 	}
 	return nil
 }
