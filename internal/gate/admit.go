@@ -19,6 +19,7 @@ import (
 	"sluice/internal/rawjson"
 	"sluice/internal/redact"
 	"sluice/internal/store"
+	"sluice/internal/visible"
 )
 
 // The steps of Gate.Call up to the ledger, in their order.
@@ -285,10 +286,4 @@ func (a *Admitted) refuse(err error) error {
 }
 
 // clip bounds a name that a caller chose, for the ledger and for messages.
-func clip(name string) string {
-	const most = 512
-	if len(name) <= most {
-		return name
-	}
-	return strings.ToValidUTF8(name[:most], "") + "…"
-}
+func clip(name string) string { return visible.Clip(name, 512) }

@@ -8,7 +8,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"strconv"
 	"strings"
@@ -18,6 +17,7 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 
 	"sluice/internal/config"
+	"sluice/internal/web"
 )
 
 const witnessTimeout = 10 * time.Second
@@ -95,13 +95,11 @@ func post(ctx context.Context, url string, body []byte) (status int, answer []by
 	if err != nil {
 		return 0, nil, err
 	}
-	response, err := http.DefaultTransport.RoundTrip(request) // follows no redirect
+	reply, err := web.Fetch(web.Client(0), request, 64<<10)
 	if err != nil {
 		return 0, nil, err
 	}
-	defer response.Body.Close()
-	answer, err = io.ReadAll(io.LimitReader(response.Body, 64<<10))
-	return response.StatusCode, answer, err
+	return reply.Status, reply.Body, nil
 }
 
 // cosignature returns the line of a checkpoint in which a witness signed it.

@@ -18,6 +18,7 @@ import (
 	"sluice/internal/gate"
 	"sluice/internal/mcp"
 	"sluice/internal/policy"
+	"sluice/internal/process"
 	"sluice/internal/rawjson"
 	"sluice/internal/visible"
 	"sluice/internal/web"
@@ -175,7 +176,7 @@ func (h *httpLink) follow(ctx context.Context, resp *response, x *exchange) erro
 		if x.modern || lastID == "" {
 			return fmt.Errorf("%w: the stream ended (%w)", errNoReply, err)
 		}
-		if err := sleep(ctx, retry); err != nil {
+		if err := process.Sleep(ctx, retry); err != nil {
 			return err
 		}
 		if resp, err = h.stream(ctx, lastID); err != nil {

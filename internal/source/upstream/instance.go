@@ -11,6 +11,7 @@ import (
 	"sluice/internal/gate"
 	"sluice/internal/mcp"
 	"sluice/internal/policy"
+	"sluice/internal/process"
 	"sluice/internal/rawjson"
 )
 
@@ -139,7 +140,7 @@ func (in *instance) start() {
 	modern, delay := in.client.Modern != in.oneEra, time.Until(in.retryAt)
 	s.conns.Go(func() {
 		var c *conn
-		err := sleep(s.ctx, delay)
+		err := process.Sleep(s.ctx, delay)
 		if err == nil {
 			c, err = s.open(in, modern)
 		}
@@ -262,14 +263,4 @@ func (in *instance) broadcast(method string, params rawjson.Value, wants func(*l
 	for _, p := range peers {
 		in.source.Outlet.Notify(p, method, params)
 	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	if d > 0 {
-		select {
-		case <-time.After(d):
-		case <-ctx.Done():
-		}
-	}
-	return context.Cause(ctx)
 }

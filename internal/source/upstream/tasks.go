@@ -7,6 +7,7 @@ import (
 
 	"sluice/internal/gate"
 	"sluice/internal/mcp"
+	"sluice/internal/process"
 	"sluice/internal/rawjson"
 )
 
@@ -37,7 +38,7 @@ func (c *conn) awaitModernTask(ctx context.Context, v *visit, params, capabiliti
 	defer c.abandon(ctx, mcp.NewClient(true, capabilities), task)
 	task = stamp(task, capabilities, "")
 	for pause := time.Duration(0); ; {
-		if err := sleep(ctx, pause); err != nil {
+		if err := process.Sleep(ctx, pause); err != nil {
 			return nil, started(err)
 		}
 		if state, err = c.send(ctx, v, "tasks/get", task); err != nil {

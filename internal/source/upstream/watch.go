@@ -9,6 +9,7 @@ import (
 
 	"sluice/internal/gate"
 	"sluice/internal/mcp"
+	"sluice/internal/process"
 	"sluice/internal/rawjson"
 )
 
@@ -184,7 +185,7 @@ func (c *conn) reconnecting(ctx context.Context, stream func(opened func()) bool
 		defer c.mu.Unlock()
 		c.pushing += delta
 	}
-	for pause, gap := time.Duration(0), false; sleep(ctx, pause) == nil; gap = true {
+	for pause, gap := time.Duration(0), false; process.Sleep(ctx, pause) == nil; gap = true {
 		began, open := time.Now(), false
 		again := stream(func() {
 			open = true
