@@ -12,7 +12,6 @@ import (
 
 	"sluice/internal/config"
 	"sluice/internal/hostconfig"
-	"sluice/internal/textfile"
 )
 
 // written is the part of config.Server that import and add fill in.
@@ -60,7 +59,7 @@ func editConfig(path string, edit func([]byte) ([]byte, error)) error {
 	if err != nil {
 		return err
 	}
-	old, err := textfile.Read(path, hostconfig.MaxFile)
+	old, err := config.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		old = config.FirstUse
 	} else if err != nil {

@@ -7,16 +7,23 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	"sluice/internal/durable"
 	"sluice/internal/rawjson"
+	"sluice/internal/visible"
 )
 
-// MaxFile is the size of the largest file that is read. Claude Code's can hold years of history.
-const MaxFile = 256 << 20
+const (
+	// maxFile is the size of the largest file that is read. Claude Code's can hold years of history.
+	maxFile = 256 << 20
+	// maxCommented is that of TOML, and of JSON that is not plain, which people write by hand.
+	maxCommented = 4 << 20
+	// maxSideFile is that of a file of variables that an entry names.
+	maxSideFile = 1 << 20
+)
 
 const bom = "\ufeff"
 
@@ -39,6 +46,8 @@ type File struct {
 	// target is what path links to. Writing there keeps the link.
 	target string
 	mode   fs.FileMode
+	// opened has the members of each object that At has been through, by its path.
+	opened map[string]map[string]rawjson.Value
 }
 
 // Load reads a file without parsing it. A missing file is an empty one.
@@ -55,8 +64,10 @@ func Load(path string) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !info.Mode().IsRegular() || info.Size() > MaxFile {
-		return nil, fmt.Errorf("%s is not a plain file of at most %d MiB", path, MaxFile>>20)
+	if !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s is not a plain file", path)
+	} else if info.Size() > maxFile {
+		return nil, fmt.Errorf("%s is over the limit of %s", path, visible.Size(maxFile))
 	}
 	f.mode = info.Mode().Perm()
 	f.Raw, err = os.ReadFile(f.target)
@@ -81,7 +92,7 @@ func (f *File) parse(raw []byte) (doc document, v rawjson.Value, err error) {
 	case !utf8.Valid(text):
 		err = errors.New("it is in an older encoding, such as Windows-1252; save it as UTF-8")
 	case strings.EqualFold(filepath.Ext(f.path), ".toml"):
-		doc = &tomlDocument{string(text), newline(text)}
+		doc = &tomlDocument{source: string(text), newline: newline(text)}
 	default:
 		doc, err = parseJSONC(text)
 	}
@@ -96,7 +107,7 @@ func (f *File) parse(raw []byte) (doc document, v rawjson.Value, err error) {
 
 // syntaxError names what pasting most often leaves on a line, or else gives the hint.
 func syntaxError(format, text string, line, column int, hint string) error {
-	if lines := strings.Split(text, "\n"); line >= 1 && line <= len(lines) {
+	if lines := strings.SplitN(text, "\n", line+1); line >= 1 && line <= len(lines) {
 		switch at := strings.TrimSpace(lines[line-1]); {
 		case strings.ContainsAny(at, "“”‘’"):
 			hint = "replace the curly quotes with straight ones"
@@ -123,7 +134,19 @@ func newline(text []byte) string {
 }
 
 // At returns the value that some keys lead to, or nil.
-func (f *File) At(keys []string) rawjson.Value { return rawjson.Get(f.Value, keys...) }
+func (f *File) At(keys []string) rawjson.Value {
+	if f.opened == nil {
+		f.opened = map[string]map[string]rawjson.Value{}
+	}
+	v, path := f.Value, ""
+	for _, key := range keys {
+		if f.opened[path] == nil {
+			f.opened[path] = members(v)
+		}
+		v, path = f.opened[path][key], path+strconv.Quote(key)
+	}
+	return v
+}
 
 // ReadOnly reports whether the file's mode asks that it be left alone.
 func (f *File) ReadOnly() bool { return f.mode&0o200 == 0 }
@@ -145,101 +168,4 @@ func (f *File) Write(text []byte) error {
 		return err
 	}
 	return durable.WriteFile(f.target, text, f.mode)
-}
-
-// Edit changes the value at a path. Nil stands for no value.
-type Edit struct {
-	Path   []string      `json:"path"`
-	Before rawjson.Value `json:"before,omitzero"`
-	After  rawjson.Value `json:"after,omitzero"`
-}
-
-// Edited returns the file's text with the edits made, once it has read it back.
-func (f *File) Edited(edits ...Edit) ([]byte, error) {
-	doc, _, err := f.parse(f.Raw)
-	if err != nil {
-		return nil, err
-	}
-	want := f.Value
-	for _, e := range edits {
-		if !same(rawjson.Get(want, e.Path...), e.Before) {
-			return nil, fmt.Errorf("another program changed %s in %s meanwhile; try again", e.Path[len(e.Path)-1], f.path)
-		}
-		want = with(want, e.After, e.Path)
-	}
-	if err := patch(doc, nil, f.Value, want); err != nil {
-		return nil, fmt.Errorf("%s: %w", f.path, err)
-	}
-	text := doc.text()
-	if _, got, err := f.parse(text); err != nil || !same(got, want) {
-		return nil, fmt.Errorf("%s is laid out in a way that Sluice cannot edit safely, and was left as it is", f.path)
-	}
-	if bytes.HasPrefix(f.Raw, []byte(bom)) {
-		text = append([]byte(bom), text...)
-	}
-	return text, nil
-}
-
-// with returns obj with v at path, or with nothing there if v is nil.
-func with(obj, v rawjson.Value, path []string) rawjson.Value {
-	if len(path) > 1 {
-		v = with(rawjson.Get(obj, path[0]), v, path[1:])
-	}
-	if !isObject(obj) {
-		obj = rawjson.Value("{}")
-	}
-	if v == nil {
-		return rawjson.Delete(obj, path[0])
-	}
-	return rawjson.Set(obj, v, path[0])
-}
-
-// patch makes the smallest changes that turn from into to.
-func patch(doc document, path []string, from, to rawjson.Value) error {
-	if bytes.Equal(from, to) {
-		return nil
-	}
-	if !isObject(from) || !isObject(to) || len(path) > 0 && rawjson.IsEmpty(to) {
-		if same(from, to) {
-			return nil
-		}
-		return doc.set(path, to)
-	}
-	// Additions come first, so that an object is never empty on the way.
-	was, now := members(from), members(to)
-	for _, name := range names(to, from) {
-		if err := patch(doc, append(slices.Clip(path), name), was[name], now[name]); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func isObject(v rawjson.Value) bool { return len(v) > 0 && v[0] == '{' }
-
-func isArray(v rawjson.Value) bool { return len(v) > 0 && v[0] == '[' }
-
-func same(a, b rawjson.Value) bool {
-	return bytes.Equal(a, b) || a != nil && b != nil && bytes.Equal(rawjson.Canonical(a), rawjson.Canonical(b))
-}
-
-func members(obj rawjson.Value) map[string]rawjson.Value {
-	all := map[string]rawjson.Value{}
-	for name, v := range rawjson.Members(obj) {
-		all[string(name)] = v
-	}
-	return all
-}
-
-// names lists the members of some objects in order, once each.
-func names(objects ...rawjson.Value) (all []string) {
-	seen := map[string]bool{}
-	for _, obj := range objects {
-		for name := range rawjson.Members(obj) {
-			if !seen[string(name)] {
-				seen[string(name)], all = true, append(all, string(name))
-			}
-		}
-	}
-	return all
 }

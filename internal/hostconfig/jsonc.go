@@ -11,37 +11,96 @@ import (
 	"github.com/tailscale/hujson"
 
 	"sluice/internal/rawjson"
+	"sluice/internal/visible"
 )
 
 // jsonDocument is JSON that may have comments and trailing commas.
 type jsonDocument struct {
+	// root holds plain JSON as one literal, which open parses only as far as an edit leads.
+	// A tree of the whole of Claude Code's history would take 25 times its size.
 	root hujson.Value
+	// minimal is what the text meant when it was read.
+	minimal rawjson.Value
 	// unit is one level of indentation.
 	newline, unit string
 }
 
+var loose = jsontext.AllowInvalidUTF8(true)
+
 func parseJSONC(text []byte) (document, error) {
 	d := &jsonDocument{newline: newline(text), unit: "  "}
-	text = append(slices.Clip(text), '\n') // the parser wants one after a last comment
-	var err error
-	if d.root, err = hujson.Parse(text); err != nil {
-		if empty, emptyErr := hujson.Parse(append(text, "{}"+d.newline+"\n"...)); emptyErr == nil { // only comments, or nothing
-			d.root, err = empty, nil
-			d.root.BeforeExtra = bytes.TrimLeft(d.root.BeforeExtra, "\r\n")
-		}
+	err := rawjson.CheckLoose(text)
+	if err == nil {
+		body := bytes.TrimSpace(text)
+		start := bytes.IndexByte(text, body[0])
+		d.root = hujson.Value{BeforeExtra: text[:start], Value: hujson.Literal(body), AfterExtra: text[start+len(body):]}
+		d.minimal, err = jsontext.AppendFormat(nil, body, loose, jsontext.PreserveRawStrings(true))
+	} else if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); len(text) <= maxCommented {
+		err = d.parseCommented(text)
+	} else if ok {
+		before := text[:syntax.ByteOffset]
+		err = syntaxError("JSON", string(text), bytes.Count(before, []byte("\n"))+1, len(before)-bytes.LastIndexByte(before, '\n'),
+			"a file over "+visible.Size(maxCommented)+" must be plain JSON, with no comment, trailing comma or repeated key")
 	}
 	if err != nil {
-		return nil, jsonError(text, err)
-	}
-	d.root.AfterExtra = d.root.AfterExtra[:len(d.root.AfterExtra)-1]
-	top, ok := d.root.Value.(*hujson.Object)
-	if !ok {
+		return nil, err
+	} else if !isObject(d.minimal) {
 		return nil, errors.New("it is not a JSON object")
 	}
-	if len(top.Members) > 0 {
+	if top := open(&d.root); len(top.Members) > 0 {
 		d.unit = cmp.Or(indentOf(top.Members[0].Name.BeforeExtra), d.unit)
 	}
 	return d, nil
+}
+
+var stringOrComment = compile(`(?s)"(?:[^"\\]|\\.)*"|//[^\n]*|/\*.*?\*/`)
+
+func (d *jsonDocument) parseCommented(text []byte) (err error) {
+	if errors.Is(rawjson.CheckLoose(stringOrComment().ReplaceAll(text, nil)), rawjson.ErrTooDeep) {
+		return rawjson.ErrTooDeep // before the parser, which has no limit, runs out of stack
+	}
+	text = append(slices.Clip(text), '\n') // the parser wants one after a last comment
+	if d.root, err = hujson.Parse(text); err != nil {
+		empty, emptyErr := hujson.Parse(append(text, "{}"+d.newline+"\n"...)) // only comments, or nothing
+		if emptyErr != nil {
+			return jsonError(text, err)
+		}
+		d.root = empty
+		d.root.BeforeExtra = bytes.TrimLeft(d.root.BeforeExtra, "\r\n")
+	}
+	d.root.AfterExtra = d.root.AfterExtra[:len(d.root.AfterExtra)-1]
+	plain := d.root.Clone()
+	plain.Minimize()
+	d.minimal = plain.Pack()
+	if err := rawjson.CheckLoose(d.minimal); err != nil {
+		return fmt.Errorf("%w; mend that first", err)
+	}
+	return nil
+}
+
+// open returns an object. If that is still a literal, it parses the names, and leaves each value a literal.
+func open(v *hujson.Value) *hujson.Object {
+	text, closed := v.Value.(hujson.Literal)
+	if !closed {
+		return v.Value.(*hujson.Object)
+	}
+	var outline []byte
+	var values []hujson.Literal
+	end, dec := 0, jsontext.NewDecoder(bytes.NewBuffer(text), loose)
+	for _, _ = dec.ReadToken(); dec.PeekKind() == '"'; { // the text has been checked
+		_ = dec.SkipValue()
+		value, _ := dec.ReadValue()
+		start := int(dec.InputOffset()) - len(value)
+		outline, end = append(append(outline, text[end:start]...), '0'), start+len(value)
+		values = append(values, text[start:end])
+	}
+	parsed, _ := hujson.Parse(append(outline, text[end:]...))
+	obj := parsed.Value.(*hujson.Object)
+	for i, value := range values {
+		obj.Members[i].Value.Value = value
+	}
+	v.Value = obj
+	return obj
 }
 
 func jsonError(text []byte, err error) error {
@@ -50,20 +109,14 @@ func jsonError(text []byte, err error) error {
 	return syntaxError("JSON", string(text), line, column, "look for a missing comma, quote or bracket there, or just before")
 }
 
-func (d *jsonDocument) value() (rawjson.Value, error) {
-	plain := d.root.Clone()
-	plain.Minimize()
-	v := plain.Pack()
-	if err := rawjson.CheckLoose(v); err != nil {
-		return nil, fmt.Errorf("%w; mend that first", err)
-	}
-	return v, nil
-}
+func (d *jsonDocument) value() (rawjson.Value, error) { return d.minimal, nil }
 
 func (d *jsonDocument) text() []byte { return d.root.Pack() }
 
 func memberIndex(obj *hujson.Object, name string) int {
-	return slices.IndexFunc(obj.Members, func(m hujson.ObjectMember) bool { return rawjson.Text([]byte(m.Name.Value.(hujson.Literal))) == name })
+	return slices.IndexFunc(obj.Members, func(m hujson.ObjectMember) bool {
+		return string(rawjson.Unquote([]byte(m.Name.Value.(hujson.Literal)))) == name
+	})
 }
 
 // indentOf returns the blanks that start the last line of extra, if it has several.
@@ -77,10 +130,10 @@ func indentOf(extra []byte) string {
 }
 
 func (d *jsonDocument) set(path []string, v rawjson.Value) error {
-	obj, outer := d.root.Value.(*hujson.Object), ""
+	obj, outer := open(&d.root), ""
 	for _, name := range path[:len(path)-1] {
-		m := obj.Members[memberIndex(obj, name)]
-		obj, outer = m.Value.Value.(*hujson.Object), cmp.Or(indentOf(m.Name.BeforeExtra), outer)
+		m := &obj.Members[memberIndex(obj, name)]
+		obj, outer = open(&m.Value), cmp.Or(indentOf(m.Name.BeforeExtra), outer)
 	}
 	name := path[len(path)-1]
 	i := memberIndex(obj, name)
@@ -94,9 +147,9 @@ func (d *jsonDocument) set(path []string, v rawjson.Value) error {
 		remove(obj, i, kept)
 		return nil
 	}
-	format := []jsontext.Options{jsontext.AllowInvalidUTF8(true), jsontext.SpaceAfterColon(true), jsontext.SpaceAfterComma(true)}
+	format := []jsontext.Options{loose, jsontext.SpaceAfterColon(true), jsontext.SpaceAfterComma(true)}
 	if indent != "" && isObject(v) {
-		format = []jsontext.Options{format[0], jsontext.WithIndent(d.unit), jsontext.WithIndentPrefix(indent)}
+		format = []jsontext.Options{loose, jsontext.WithIndent(d.unit), jsontext.WithIndentPrefix(indent)}
 	}
 	text, err := jsontext.AppendFormat(nil, v, format...)
 	if err != nil {

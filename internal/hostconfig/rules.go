@@ -89,7 +89,7 @@ func amend(path string, keys []string, change func(rawjson.Value) rawjson.Value)
 	if err != nil {
 		return nil, err
 	}
-	before := rawjson.Get(f.Value, keys...)
+	before := f.At(keys)
 	if after := change(before); !same(before, after) {
 		return Prepare(path, Edit{keys, before, after})
 	}

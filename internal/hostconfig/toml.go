@@ -3,6 +3,7 @@ package hostconfig
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,14 +13,22 @@ import (
 	"github.com/pelletier/go-toml/v2/unstable"
 
 	"sluice/internal/rawjson"
+	"sluice/internal/visible"
 )
 
 // tomlDocument is edited as text, one statement at a time.
-type tomlDocument struct{ source, newline string }
+type tomlDocument struct {
+	source, newline string
+	// parsed is nil until the first edit.
+	parsed []statement
+}
 
 func (d *tomlDocument) text() []byte { return []byte(d.source) }
 
 func (d *tomlDocument) value() (rawjson.Value, error) {
+	if len(d.source) > maxCommented {
+		return nil, errors.New("it is over the limit of " + visible.Size(maxCommented) + " for TOML")
+	}
 	all := map[string]any{}
 	if err := toml.Unmarshal([]byte(d.source), &all); err != nil {
 		if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
@@ -28,7 +37,11 @@ func (d *tomlDocument) value() (rawjson.Value, error) {
 		}
 		return nil, err
 	}
-	return json.Marshal(all, json.Deterministic(true), json.WithMarshalers(json.MarshalFunc(tomlFloat)))
+	v, err := json.Marshal(all, json.Deterministic(true), json.WithMarshalers(json.MarshalFunc(tomlFloat)))
+	if err != nil || rawjson.CheckLoose(v) != nil {
+		return nil, fmt.Errorf("it nests deeper than %d levels", rawjson.MaxDepth)
+	}
+	return v, nil
 }
 
 // nonFinite pairs the floats that JSON lacks with numbers that no TOML file can hold, which stand for them.
@@ -60,9 +73,17 @@ func (s statement) under(path []string) bool {
 	return len(s.key) >= len(path) && slices.Equal(s.key[:len(path)], path)
 }
 
-func (d *tomlDocument) statements() (all []statement) {
+func (d *tomlDocument) statements() []statement {
+	if d.parsed == nil {
+		d.parsed = d.parse(0, len(d.source))
+	}
+	return d.parsed
+}
+
+// parse reads part of the text, which starts at the top or at a header.
+func (d *tomlDocument) parse(from, to int) (all []statement) {
 	p := unstable.Parser{KeepComments: true}
-	p.Reset([]byte(d.source))
+	p.Reset([]byte(d.source[from:to]))
 	var table []string
 	for p.NextExpression() {
 		n := p.Expression()
@@ -72,10 +93,10 @@ func (d *tomlDocument) statements() (all []statement) {
 		var s statement
 		for part := n.Key(); part.Next(); {
 			raw := part.Node().Raw
-			s.key, s.start, s.value = append(s.key, string(part.Node().Data)), int(raw.Offset), int(raw.Offset+raw.Length)
+			s.key, s.start, s.value = append(s.key, string(part.Node().Data)), from+int(raw.Offset), from+int(raw.Offset+raw.Length)
 		}
 		if n.Kind == unstable.KeyValue {
-			s.key, s.valueEnd, s.comments = slices.Concat(table, s.key), int(n.Raw.Offset+n.Raw.Length), d.comments(n.Value())
+			s.key, s.valueEnd, s.comments = slices.Concat(table, s.key), from+int(n.Raw.Offset+n.Raw.Length), d.comments(n.Value())
 			s.value = len(d.source) - len(strings.TrimLeft(d.source[s.value:], " \t="))
 		} else {
 			table = s.key
@@ -98,35 +119,52 @@ func (d *tomlDocument) comments(n *unstable.Node) (lines string) {
 	return lines
 }
 
+// splice replaces some text, and parses again only the tables that it touches.
 func (d *tomlDocument) splice(start, end int, text string) {
 	if before := d.source[:start]; start == len(d.source) && before != "" && !strings.HasSuffix(before, "\n") {
 		text = d.newline + text
 	}
+	all, from, to := d.statements(), 0, len(d.source)
+	first, after := 0, len(all)
+	for i, s := range all {
+		if s.header() && s.start < start {
+			first, from = i, s.start
+		} else if s.header() && s.start > end {
+			after, to = i, s.start
+			break
+		}
+	}
+	grown := len(text) - (end - start)
 	d.source = d.source[:start] + text + d.source[end:]
+	for i := range all[after:] {
+		s := &all[after+i]
+		s.start, s.value, s.valueEnd, s.end = s.start+grown, s.value+grown, s.valueEnd+grown, s.end+grown
+	}
+	d.parsed = slices.Replace(all, first, after, d.parse(from, to+grown)...)
 }
 
 func (d *tomlDocument) set(path []string, v rawjson.Value) error {
-	all := d.statements()
-	for _, s := range all {
+	var below []statement
+	for _, s := range d.statements() {
+		if s.under(path) {
+			below = append(below, s)
+		}
 		if s.header() || len(s.key) > len(path) || !slices.Equal(s.key, path[:len(s.key)]) {
 			continue
 		}
 		if len(s.key) < len(path) { // inside an inline table
-			whole, err := d.value()
+			table, err := (&tomlDocument{source: "t = " + d.source[s.value:s.valueEnd]}).value()
 			if err != nil {
 				return err
 			}
-			v = with(rawjson.Get(whole, s.key...), v, path[len(s.key):])
+			v = with(rawjson.Get(table, "t"), v, path[len(s.key):])
 		}
 		if v != nil {
 			d.splice(s.start, s.valueEnd, s.comments+d.source[s.start:s.value]+inline(v))
 			return nil
 		}
 	}
-	for _, s := range slices.Backward(all) {
-		if !s.under(path) {
-			continue
-		}
+	for _, s := range slices.Backward(below) {
 		if after := strings.TrimLeft(d.source[s.valueEnd:s.end], " \t"); strings.HasPrefix(after, "#") {
 			s.comments += after
 		} else if s.header() && strings.HasSuffix(d.source[:s.start], d.newline+d.newline) {

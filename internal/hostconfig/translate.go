@@ -133,7 +133,7 @@ func Inherited(s *config.Server) (names []string) {
 
 // envFile leaves the file to the host, which loads it for Sluice to pass on.
 func (t *Translation) envFile(path string) error {
-	text, err := textfile.Read(path, 1<<20)
+	text, err := textfile.Read(path, maxSideFile)
 	if err != nil {
 		return fmt.Errorf("its envFile cannot be read: %w", err)
 	}

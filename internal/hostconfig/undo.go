@@ -18,7 +18,7 @@ func (f *File) Undone(text []byte, edits []Edit) ([]byte, error) {
 	}
 	for _, e := range edits {
 		if later.At(e.Path) == nil {
-			e.Path = later.renamed(e, slices.Concat(edits, undo))
+			e.Path = later.renamed(e, edits, undo)
 		}
 		now := later.At(e.Path)
 		switch entry := ToSluice(e.After) != nil; {
@@ -36,7 +36,7 @@ func (f *File) Undone(text []byte, edits []Edit) ([]byte, error) {
 }
 
 // renamed returns where an edit's entry is under a new name that no other edit has, or else its old path.
-func (f *File) renamed(e Edit, others []Edit) []string {
+func (f *File) renamed(e Edit, edits, undone []Edit) []string {
 	link := ToSluice(e.After)
 	if link == nil || e.Before == nil {
 		return e.Path
@@ -44,7 +44,8 @@ func (f *File) renamed(e Edit, others []Edit) []string {
 	parent := slices.Clip(e.Path[:len(e.Path)-1])
 	for name, v := range rawjson.Members(f.At(parent)) {
 		path := append(parent, string(name))
-		if now := ToSluice(v); now != nil && *now == *link && !slices.ContainsFunc(others, func(o Edit) bool { return slices.Equal(o.Path, path) }) {
+		at := func(o Edit) bool { return slices.Equal(o.Path, path) }
+		if now := ToSluice(v); now != nil && *now == *link && !slices.ContainsFunc(edits, at) && !slices.ContainsFunc(undone, at) {
 			return path
 		}
 	}

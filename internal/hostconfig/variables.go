@@ -113,7 +113,7 @@ func (t *Translation) reference(whole, name, fallback, other string) string {
 	}
 	value, set := os.LookupEnv(name)
 	if path, isFile := strings.CutPrefix(other, "file:"); isFile {
-		text, _ := textfile.Read(t.path(path, filepath.Dir(t.entry.Path)), 1<<20) // without it, the trial shows what happens
+		text, _ := textfile.Read(t.path(path, filepath.Dir(t.entry.Path)), maxSideFile) // without it, the trial shows what happens
 		value = strings.TrimSpace(string(text))
 	} else if other == "workspaceFolder" {
 		value, _ = os.Getwd()
