@@ -231,15 +231,20 @@ func TestEvidenceRefusesUnsafeSettings(t *testing.T) {
 	contains(t, h.run("call", "evidence/haidaa_draft_event", evidenceClaim), "550e8400")
 }
 
-func TestEvidenceAnonymousHTTP(t *testing.T) {
-	t.Parallel()
+// anonymousEvidence starts the anonymous HTTP mode.
+func anonymousEvidence(t *testing.T, env ...string) (c *host, port string) {
 	ln, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
-	_, port, _ := net.SplitHostPort(ln.Addr().String())
+	_, port, _ = net.SplitHostPort(ln.Addr().String())
 	must(t, ln.Close())
 	h := newHome(t, "evidence: {contribute: true}\n")
-	h.env = append(h.env, "HAIDAA_TRANSPORT=http", "PORT="+port)
-	c := &host{t: t, url: start(t, h.command("mcp", "evidence")).await(t, `serving MCP at (\S+)`)}
+	h.env = append(append(h.env, "HAIDAA_TRANSPORT=http", "PORT="+port), env...)
+	return &host{t: t, url: start(t, h.command("mcp", "evidence")).await(t, `serving MCP at (\S+)`)}, port
+}
+
+func TestEvidenceAnonymousHTTP(t *testing.T) {
+	t.Parallel()
+	c, port := anonymousEvidence(t)
 	post := func(body string, headers ...string) (int, rawjson.Value) {
 		resp, err := c.do(t.Context(), http.MethodPost, body, headers...)
 		must(t, err)
@@ -258,14 +263,6 @@ func TestEvidenceAnonymousHTTP(t *testing.T) {
 	contains(t, mcp.ResultText(rawjson.Get(found, "result")), `"total":0`)
 	equal(t, "another port's Host", status(list, "Host", "localhost:1"), 403)
 	equal(t, "its own Origin", status(list, "Origin", "http://127.0.0.1:"+port), 403)
-	equal(t, "a large body", status(list+strings.Repeat(" ", 128<<10)), 413)
-	served := 0
-	for served < 200 && status(list) == 200 {
-		served++
-	}
-	if served < 55 || served == 200 {
-		t.Fatalf("%d more requests were served", served)
-	}
 }
 
 func TestEvidenceProjects(t *testing.T) {

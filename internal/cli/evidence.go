@@ -3,7 +3,6 @@ package cli
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -98,7 +97,7 @@ func evidenceServeCommand(a *app) *cobra.Command {
 	listen := cmd.Flags().String("listen", "127.0.0.1:7346", "the `address` to listen on")
 	cmd.RunE = withNotebook(a, func(cmd *cobra.Command, n *notebook.Notebook, _ []string) error {
 		tokens, settings := token.Open(a.state.Store, a.state.Ledger), a.config.HTTP
-		s := &service.Service{Notebook: n, Limiter: web.NewLimiter(6000, time.Minute), Bearer: func(secret string) (bool, error) {
+		s := &service.Service{Notebook: n, Limiter: service.NewLimiter(), Bearer: func(secret string) (bool, error) {
 			t, err := tokens.Find(token.Hash(secret))
 			return t != nil && (t.Sources == nil || slices.Contains(t.Sources, evidence.Name)), err
 		}}

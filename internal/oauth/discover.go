@@ -130,7 +130,7 @@ func fetchFirst[T any](ctx context.Context, client *http.Client, addresses ...st
 		}
 		// Many sites answer any path with a page, which is no document.
 		switch reply, err := web.Fetch(client, req, maxDocument); {
-		case errors.Is(err, web.ErrTooLarge):
+		case errors.Is(err, web.ErrTooLarge), errors.Is(err, errRedirects):
 			failure = err
 		case err != nil:
 			return nil, err

@@ -113,13 +113,17 @@ func systemNetwork() network {
 		func(u *url.URL) (*url.URL, error) { return httpproxy.FromEnvironment().ProxyFunc()(u) }}
 }
 
+var errRedirects = errors.New("it redirects more than 3 times")
+
 // client returns an HTTP client that stays within reach.
 func (n network) client(r reach) *http.Client {
 	client := web.Client(requestTimeout)
 	client.Transport = guard{n, r}
 	client.CheckRedirect = func(_ *http.Request, via []*http.Request) error {
-		if via[0].Method != http.MethodGet || len(via) > maxRedirects { // a POST carries secrets
+		if via[0].Method != http.MethodGet { // a POST carries secrets
 			return http.ErrUseLastResponse
+		} else if len(via) > maxRedirects {
+			return errRedirects
 		}
 		return nil
 	}

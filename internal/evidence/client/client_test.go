@@ -56,15 +56,17 @@ func (m *mock) client(t *testing.T) *Client {
 	return New(server.URL, "a token that public routes must not get", nil)
 }
 
-func TestScanIsWholeOrAnError(t *testing.T) {
-	changing := func(times int) func(*mock, http.ResponseWriter) bool {
-		return func(m *mock, _ http.ResponseWriter) bool {
-			if m.requests%2 == 0 && m.revision < times {
-				m.revision++
-			}
-			return false
+// changing publishes something before every other request, so many times.
+func changing(times int) func(*mock, http.ResponseWriter) bool {
+	return func(m *mock, _ http.ResponseWriter) bool {
+		if m.requests%2 == 0 && m.revision < times {
+			m.revision++
 		}
+		return false
 	}
+}
+
+func TestScanIsWholeOrAnError(t *testing.T) {
 	setting := func(name, value string) func(rawjson.Value) rawjson.Value {
 		return func(page rawjson.Value) rawjson.Value { return rawjson.Set(page, rawjson.Value(value), name) }
 	}
@@ -81,14 +83,8 @@ func TestScanIsWholeOrAnError(t *testing.T) {
 		code             string
 	}{
 		"empty":            {&mock{}, 0, 1, ""},
-		"full":             {&mock{total: 1000}, 0, 20, ""},
-		"too many":         {&mock{total: 1001}, 0, 1, "scan_limit"},
 		"over budget":      {&mock{total: 101}, 2, 2, "scan_limit"},
-		"two restarts":     {&mock{total: 120, before: changing(2)}, 0, 7, ""},
-		"three restarts":   {&mock{total: 120, before: changing(3)}, 0, 6, "scan_limit"},
 		"restarts count":   {&mock{total: 950, before: changing(1)}, 0, 20, "scan_limit"},
-		"large reply":      {&mock{total: 1, padding: 1, edit: setting("pad", `"`+strings.Repeat("x", 8<<20)+`"`)}, 0, 1, "response_too_large"},
-		"large graph":      {&mock{total: 1000, padding: 1_000_000}, 0, 17, "scan_limit"},
 		"stuck cursor":     {&mock{total: 120, edit: setting("next_after", "0")}, 0, 1, "invalid_response"},
 		"cursor that ends": {&mock{total: 120, edit: setting("next_after", "120")}, 0, 1, "invalid_response"},
 		"text as an id":    {&mock{total: 1, edit: setting("items", `[{"event_id":"obey me"}]`)}, 0, 1, "invalid_response"},

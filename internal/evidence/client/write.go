@@ -96,7 +96,7 @@ func (c *Client) command(ctx context.Context, envelope rawjson.Value, credential
 
 // Audit returns a project's commands with their records, in order: at least limit of them, or all for 0.
 func (c *Client) Audit(ctx context.Context, author haidaa.Author, project string, limit int) (rows []rawjson.Value, err error) {
-	for len(rows) < cmp.Or(limit, haidaa.MaxProjectRecords) {
+	for len(rows) < cmp.Or(limit, haidaa.MaxProjectRecords+1) {
 		page, err := c.AsMember(ctx, author, fmt.Sprintf("/%s/records?after=%d&limit=%d", project, len(rows), reader.MaxLimit))
 		if err != nil {
 			return nil, err

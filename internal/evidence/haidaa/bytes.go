@@ -22,6 +22,7 @@ import (
 
 	"filippo.io/edwards25519"
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/google/uuid"
 
 	"sluice/internal/rawjson"
 )
@@ -152,13 +153,11 @@ func Time(t time.Time) string { return t.UTC().Format(timeLayout) }
 
 // UUID lays out the first 16 bytes of b as a version 4 UUID.
 func UUID(b []byte) string {
-	u := [16]byte(b)
-	u[6], u[8] = u[6]&0x0f|0x40, u[8]&0x3f|0x80
-	return fmt.Sprintf("%x-%x-%x-%x-%x", u[:4], u[4:6], u[6:8], u[8:10], u[10:])
+	return uuid.Must(uuid.NewRandomFromReader(bytes.NewReader(b))).String()
 }
 
 // NewUUID returns a random UUID.
-func NewUUID() string { return UUID(random16()) }
+func NewUUID() string { return uuid.NewString() }
 
 func random16() []byte {
 	b := make([]byte, 16)

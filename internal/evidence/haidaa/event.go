@@ -77,7 +77,7 @@ var bodyShape = sync.OnceValue(func() shape {
 		{"protocol", oneOf("dsm-event")}, {"version", integer(1, 1)},
 		{"signature_algorithm", oneOf("Ed25519")}, {"hash_algorithm", oneOf("sha256")},
 		{"actor_id", matching(ActorPattern, "dsm:actor:sha256: and 64 lowercase hex digits")},
-		{"signing_key_id", keyID()}, {"namespace_id", uuid()},
+		{"signing_key_id", keyID()}, {"namespace_id", anyUUID()},
 		{"nonce", matching(`[A-Za-z0-9_-]{21}[AQgw]`, "16 bytes as base64url")},
 		{"client_time", instant()}, {"parents", list(maxDependencies, id)},
 	}

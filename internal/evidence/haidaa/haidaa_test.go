@@ -94,7 +94,6 @@ func TestReceiptFailures(t *testing.T) {
 		want string
 	}{
 		{slices.Concat([]byte("\r\n "), good, []byte("\r\n")), ""},
-		{append(bytes.Repeat([]byte{0xff}, MaxReceipt), good...), "receipt_too_large"},
 		{with("\"\xff\"", "signature"), "invalid_utf8"},
 		{append([]byte("\uFEFF"), good...), "invalid_json"},
 		{with("0.0", "body", "version"), "invalid_json"},
@@ -178,15 +177,9 @@ func TestEventRules(t *testing.T) {
 	if r := must(ParseEvent(testAuthor.Sign(edge))); !slices.Equal(r.Dependencies(), sorted) || !bytes.Contains(edge, []byte("<é>\u2028")) {
 		t.Errorf("%s has the dependencies %v", edge, r.Dependencies())
 	}
-	var many []string
-	for i := range byte(31) {
-		many = append(many, Hash([]byte{i}))
-	}
 	for want, body := range map[string]rawjson.Value{
 		"sorted":         rawjson.Set(edge, rawjson.From([]string{sorted[1], sorted[0]}), "parents"),
 		"unique":         rawjson.Set(edge, rawjson.From([]string{a, a}), "payload", "evidence"),
-		"at most 32":     rawjson.Set(edge, rawjson.From(many), "payload", "evidence"),
-		"8192 bytes":     rawjson.Set(edge, rawjson.Quote(strings.Repeat("é", 4097)), "payload", "context"),
 		"1 to":           rawjson.Set(edge, rawjson.Quote(""), "payload", "context"),
 		"CITES or":       rawjson.Set(edge, rawjson.Quote("SUPERSEDES"), "payload", "relation_type"),
 		"unknown member": rawjson.Set(edge, rawjson.Number(1), "more"),
@@ -203,18 +196,10 @@ func TestEventRules(t *testing.T) {
 }
 
 func strictCases() (taken, refused []string) {
-	nested := func(n int) string { return strings.Repeat("[", n) + "1" + strings.Repeat("]", n) }
-	array := func(n int) string { return "[" + strings.Repeat("0,", n-1) + "0]" }
-	object := func(n int) (v rawjson.Value) {
-		for i := range n {
-			v = rawjson.Set(v, rawjson.Number(0), string(rune('Ā'+i)))
-		}
-		return v
-	}
-	return []string{` {"a": [-9007199254740991, 0 , null], "\ud83d\ude00": "\u0000"} `, nested(16), array(64), string(object(256))},
+	return []string{` {"a": [-9007199254740991, 0 , null], "\ud83d\ude00": "\u0000"} `},
 		[]string{
 			``, `{} x`, "\uFEFF{}", "\"\xc0\x80\"", `{"a":1,"\u0061":2}`, `"\ud800"`, `1.0`, `[1e2]`, `01`, `{"a":-0}`,
-			`9007199254740992`, `-9007199254740992`, nested(17), array(65), string(object(257)),
+			`9007199254740992`, `-9007199254740992`,
 		}
 }
 

@@ -132,7 +132,7 @@ var commandShape = sync.OnceValue(func() shape {
 		operation("invite", field{"member_key", keyID()}))
 	return object(field{"signature", signature()}, field{"body", object(
 		field{"protocol", oneOf("haidaa-project-command")}, field{"version", integer(1, 1)}, field{"host_id", short},
-		field{"project_id", id}, field{"signing_key_id", keyID()}, field{"nonce", uuid()}, field{"expected_head", hash()},
+		field{"project_id", id}, field{"signing_key_id", keyID()}, field{"nonce", anyUUID()}, field{"expected_head", hash()},
 		field{"created_at", integer(0, maxInteger)}, field{"action", action})})
 })
 

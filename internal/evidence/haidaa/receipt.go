@@ -81,7 +81,7 @@ var receiptShape = sync.OnceValue(func() shape {
 	body := object(
 		field{"protocol", oneOf("dsm-pilot-admission")}, field{"version", integer(0, 0)}, field{"profile", oneOf(Profile)},
 		field{"verification_state", oneOf("unverified")}, field{"principal_attribution", oneOf("unresolved")},
-		field{"server_key_id", keyID()}, field{"namespace_id", uuid()}, field{"event_id", hash()}, field{"accepted_at", instant()},
+		field{"server_key_id", keyID()}, field{"namespace_id", anyUUID()}, field{"event_id", hash()}, field{"accepted_at", instant()},
 		field{"sequence", stringRule(`"minLength":1`, "a whole number from 1, as a string", isSequence)}, field{"previous_receipt_hash", hash()})
 	anyString := stringRule(`"minLength":0`, "a string", func(string) bool { return true })
 	return object(field{"body", body}, field{"canonical_body_base64url", anyString}, field{"receipt_hash", hash()}, field{"signature", signature()})

@@ -80,7 +80,7 @@ func characters(most int) shape { return sized(most, "characters", utf8.RuneCoun
 
 func hash() shape      { return matching(HashPattern, "sha256: and 64 lowercase hex digits") }
 func keyID() shape     { return matching(KeyPattern, "ed25519: and 43 characters of base64url") }
-func uuid() shape      { return matching(UUIDPattern, "a UUID") }
+func anyUUID() shape   { return matching(UUIDPattern, "a UUID") }
 func signature() shape { return matching(`[A-Za-z0-9_-]{86}`, "86 characters of base64url") }
 
 func instant() shape {

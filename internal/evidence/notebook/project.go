@@ -144,11 +144,16 @@ func admitCommand(tx *store.Tx, c *haidaa.Command) (*project, error) {
 		return nil, forbidden("only the project's owner can do that")
 	case c.ExpectedHead != p.head:
 		return nil, haidaa.ErrProjectRestart
-	case p.seq == haidaa.MaxProjectRecords:
-		return nil, haidaa.Errorf(409, "project_full", "a project holds at most %d records", haidaa.MaxProjectRecords)
+	case p.seq >= haidaa.MaxProjectRecords && !p.closedBy(c.Action):
+		return nil, haidaa.Errorf(409, "project_full", "a project holds at most %d records; its owner can still make it unlisted and private", haidaa.MaxProjectRecords)
 	default:
 		return p, nil
 	}
+}
+
+// closedBy reports whether an action hides a project that shows. A member who fills the log must not prevent that.
+func (p *project) closedBy(a haidaa.Action) bool {
+	return a.Directory == haidaa.Unlisted && a.Content == haidaa.MembersOnly && (p.Directory != a.Directory || p.Content != a.Content)
 }
 
 func newProject(tx *store.Tx, c *haidaa.Command) (*project, error) {

@@ -20,6 +20,9 @@ import (
 
 const release = "0.2.0"
 
+// NewLimiter returns the Limiter of a service that strangers can reach.
+func NewLimiter() *web.Limiter { return web.NewLimiter(6000, time.Minute) }
+
 // Service serves one notebook.
 type Service struct {
 	Notebook *notebook.Notebook

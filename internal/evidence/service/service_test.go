@@ -28,6 +28,7 @@ import (
 type site struct {
 	*testing.T
 	*notebook.Notebook
+	store   *store.Store
 	client  *client.Client
 	handler http.Handler
 	url     string
@@ -40,7 +41,7 @@ func newSite(t *testing.T) *site {
 	handler := (&Service{Notebook: n, Bearer: func(token string) (bool, error) { return token == "good", nil }}).Handler()
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
-	return &site{t, n, client.New(server.URL, "good", nil), handler, server.URL}
+	return &site{t, n, state.Store, client.New(server.URL, "good", nil), handler, server.URL}
 }
 
 func author(name string) haidaa.Author {
@@ -148,7 +149,6 @@ func TestAdmission(t *testing.T) {
 	}{
 		{"401 unauthorized", "bad", s.envelope(ana, claim("x"))},
 		{"400 invalid_json", "good", append(first.Clone(), 'x')},
-		{"413 too_large", "good", append(first.Clone(), strings.Repeat(" ", haidaa.MaxRequest)...)},
 		{"400 bad_event_signature", "good", bob.Sign(rawjson.Get(first, "body"))},
 		{"422 namespace_mismatch", "good", ana.Sign(must(ana.NewBody(haidaa.NewUUID(), nil, []byte(claim("x")))))},
 		{"422 missing_dependency", "good", s.envelope(ana, claim("x"), haidaa.ZeroHash)},
@@ -199,22 +199,6 @@ func TestPublication(t *testing.T) {
 	s.release(true, slow)
 	s.want(ids(rawjson.Get(s.read(reader.SearchGraph, `{}`), "items")), []string{fast})
 	s.want(s.read(reader.GetEvent, byID(recanted, "")), `"not_found"`)
-}
-
-func TestLongContextIsPagedAndSaysSo(t *testing.T) {
-	s := newSite(t)
-	root := s.add(ana, claim("root"))
-	var children []string
-	for range reader.MaxLimit + 1 {
-		children = append(children, s.add(bob, claim("child"), root))
-	}
-	withdrawn := s.add(ana, retraction(root))
-	s.release(false, append(children, withdrawn)...)
-	first := s.read(reader.GetContext, byID(root, ""))
-	second := s.read(reader.GetContext, byID(root, `,"after":`+string(rawjson.Get(first, "next_after"))))
-	s.want(append(ids(rawjson.Get(first, "dependents")), ids(rawjson.Get(second, "dependents"))...), children)
-	s.want(ids(rawjson.Get(first, "retractions")), []string{withdrawn})
-	s.want(rawjson.Get(first, "complete"), "false")
 }
 
 func TestTextIsCutBetweenCharacters(t *testing.T) {

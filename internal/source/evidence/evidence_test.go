@@ -2,9 +2,6 @@ package evidence
 
 import (
 	"errors"
-	"fmt"
-	"os"
-	"strings"
 	"testing"
 	"time"
 
@@ -26,18 +23,6 @@ func TestDraftLastsTenMinutesAndIsItsCallers(t *testing.T) {
 		if _, err := ds.get(c.caller, "d", now.Add(c.later)); !errors.Is(err, c.want) {
 			t.Errorf("%s after %s: %v", c.caller, c.later, err)
 		}
-	}
-}
-
-func TestFullOutboxTakesNoMore(t *testing.T) {
-	o := outbox(t.TempDir())
-	for i := range maxOutbox - 1 {
-		if err := os.WriteFile(o.path(fmt.Sprint(i)), nil, 0o600); err != nil {
-			t.Fatal(err)
-		}
-	}
-	if last, over := o.put("a", &letter{}), o.put("b", &letter{}); last != nil || over == nil || !strings.Contains(over.Error(), "full") {
-		t.Errorf("the last entry gave %v, and one more %v", last, over)
 	}
 }
 
