@@ -1,10 +1,14 @@
 package config
 
 import (
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
+	"unicode/utf8"
 
+	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 )
 
@@ -28,6 +32,10 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		"limits: {message: big}":                               ":1: limits.message: write a size",
 		"pins: {mode: strict}\n---\npolicy: {}":                ":2: a second document",
 		"policy:\n  rules:\n  - when: ! tool.readOnly":         ":3: policy.rules.when: YAML drops a leading !",
+		"policy:\r  rules:\r  - when: ! tool.readOnly":         ":3: policy.rules.when: YAML drops a leading !",
+		"# \u2028\npolicy: {rules: [{when: ! tool.readOnly}]}": "YAML drops a leading !",
+		"policy: {rules: [{when: &w ! tool.readOnly}]}":        "YAML drops a leading !",
+		"policy: {rules: [{when: !tool.readOnly }]}":           "YAML drops a leading !",
 		"servers: &a\n  x: {<<: *a}":                           `:2: unknown key "x"`,
 		"# caf\xe9\nservers: {}":                               "save the file as UTF-8",
 	} {
@@ -89,13 +97,39 @@ func TestMatch(t *testing.T) {
 	}
 }
 
-// Any file gives a configuration, or an error that names the file.
+// Any file gives a configuration or an error that names the file, and what Decode
+// accepts, the library reads the same. The small parsers get the same text.
 func FuzzParse(f *testing.F) {
-	f.Add(FirstUse)
-	f.Add([]byte("servers: &s {a: {<<: [*s], command: ! x}}"))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		if c, err := Parse("sluice.yaml", data); err == nil && c.Policy == nil || err != nil && !strings.HasPrefix(err.Error(), "sluice.yaml:") {
+	f.Add(string(FirstUse), "a*b")
+	f.Add("servers: &s {a: {<<: [*s], command: ! x}}", "$${A} ${secret:a/b}")
+	f.Add("all: {a: &a {x: [1, 'b']}, b: {<<: *a, y: [!!str 2]}}", "*a*")
+	f.Fuzz(func(t *testing.T, text, other string) {
+		if c, err := Parse("sluice.yaml", []byte(text)); err == nil && c.Policy == nil || err != nil && !strings.HasPrefix(err.Error(), "sluice.yaml:") {
 			t.Fatalf("%+v, %v", c, err)
+		}
+		var ours, theirs struct {
+			All map[string]map[string][]string `yaml:"all"`
+		}
+		if Decode("f", []byte(text), &ours) == nil && yaml.Unmarshal([]byte(text), &theirs) == nil && !nullWord.MatchString(text) {
+			for name, lists := range theirs.All {
+				for key, want := range lists {
+					if got, set := ours.All[name][key]; set && !slices.Equal(got, want) || !set && plainKey.MatchString(name+key) {
+						t.Fatalf("%s.%s is %q, and the library says %q", name, key, got, want)
+					}
+				}
+			}
+		}
+		if back, err := Expand(Escape(other), nil); back != other || err != nil || Literal(Escape(other)) != other {
+			t.Fatalf("escaped and expanded, it is %q (%v)", back, err)
+		}
+		if utf8.ValidString(text+" "+other) && len(other) < 100 {
+			same := regexp.MustCompile(`(?s)^` + strings.ReplaceAll(regexp.QuoteMeta(other), `\*`, `.*`) + `$`)
+			if Match(other, text) != same.MatchString(text) {
+				t.Fatalf("Match is %t", Match(other, text))
+			}
 		}
 	})
 }
+
+// Decode keeps a null in a list as text, and a key as it is spelled, where the library does neither.
+var nullWord, plainKey = regexp.MustCompile(`(?i)~|null|!!binary`), regexp.MustCompile(`^[a-m]+$`)

@@ -2,35 +2,17 @@ package config
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"path/filepath"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
 	"sluice/internal/textfile"
 )
-
-// Pos is a place in a file. Decode fills it in where a struct embeds it.
-type Pos struct {
-	File string `yaml:"-" json:"-"`
-	Line int    `yaml:"-" json:"-"`
-}
-
-func (p *Pos) setPos(at Pos) { *p = at }
-
-// Errorf returns an error that names the place.
-func (p Pos) Errorf(format string, args ...any) error {
-	if p.File == "" {
-		return fmt.Errorf(format, args...)
-	}
-	return fmt.Errorf("%s:%d: %w", p.File, p.Line, fmt.Errorf(format, args...))
-}
 
 // A type may have any of these methods, which Decode calls in this order.
 type (
@@ -48,81 +30,34 @@ func Decode[T any](file string, data []byte, into *T) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", file, err)
 	}
-	var root yaml.Node
-	documents := yaml.NewDecoder(bytes.NewReader(data))
-	if err := documents.Decode(&root); err != nil && !errors.Is(err, io.EOF) {
-		return syntaxError(file, data, err)
-	}
-	var second yaml.Node
-	if err := documents.Decode(&second); err == nil && second.Content[0].ShortTag() != "!!null" {
-		return Pos{file, second.Line}.Errorf("a second document starts here; remove the --- line")
-	} else if err != nil && !errors.Is(err, io.EOF) {
-		return syntaxError(file, data, err)
-	}
-	top := &yaml.Node{Kind: yaml.MappingNode, Line: 1}
-	if len(root.Content) == 1 {
-		top = root.Content[0]
+	top, err := parseYAML(file, data)
+	if err != nil {
+		return err
 	}
 	value := reflect.ValueOf(into).Elem()
 	setDefaults(value)
-	return (&decoder{file: file, lines: bytes.Split(data, []byte("\n"))}).decode(top, value, "")
-}
-
-var yamlLine = pattern(`^yaml: line (\d+): `)
-
-func syntaxError(file string, data []byte, err error) error {
-	message, line := strings.TrimPrefix(err.Error(), "yaml: "), 1
-	if m := yamlLine().FindStringSubmatch(err.Error()); m != nil {
-		line, _ = strconv.Atoi(m[1])
-		message = err.Error()[len(m[0]):]
-	}
-	switch {
-	case bytes.Contains(data, []byte("```")):
-		message += "; remove the ``` lines that came with the copy"
-	case bytes.Contains(data, []byte("\u00a0")):
-		message += "; the file has no-break spaces, as text copied from a page may: replace them with plain ones"
-	case strings.Contains(message, "cannot start any token"), strings.Contains(message, "tab character"):
-		message += "; indent with spaces, not tabs, and quote a value that starts with @, % or `"
-	case strings.Contains(message, "UTF-8"), strings.Contains(message, "control characters"):
-		return fmt.Errorf("%s: %s; save the file as UTF-8", file, message)
-	case strings.Contains(message, "escape"), strings.Contains(message, "hexdecimal"):
-		message += "; put a Windows path in 'single quotes'"
-	default:
-		message += "; check the indentation near this line, and quote values that hold : # { } or ,"
-	}
-	return Pos{file, line}.Errorf("%s", message)
+	return (&decoder{file: file, source: newSource(data)}).decode(top, value, "")
 }
 
 type decoder struct {
 	file    string
-	lines   [][]byte
+	source  source
 	visited int
 }
 
-// maxNodes stops aliases that expand without end.
-const maxNodes = 1 << 20
+// These stop aliases that expand without end.
+const maxNodes, maxMerges = 1 << 20, 32
 
 func (d *decoder) at(n *yaml.Node) Pos { return Pos{d.file, n.Line} }
 
 func (d *decoder) resolve(n *yaml.Node) (*yaml.Node, error) {
 	if d.visited++; d.visited > maxNodes {
-		return nil, d.at(n).Errorf("the aliases in this file expand too far")
+		return nil, d.at(n).Errorf("with its aliases expanded, this file holds over %d values", maxNodes)
 	}
 	if n.Kind == yaml.AliasNode {
 		return n.Alias, nil
 	}
 	return n, nil
-}
-
-// tagged reports whether a value begins with !. That makes `when: ! ok` mean
-// ok, and the parser keeps no trace of it.
-func (d *decoder) tagged(n *yaml.Node) bool {
-	if n.Kind != yaml.ScalarNode || n.Line < 1 || n.Line > len(d.lines) || !bytes.Contains(d.lines[n.Line-1], []byte("!")) {
-		return false
-	}
-	line := bytes.Runes(d.lines[n.Line-1])
-	rest := string(line[min(n.Column-1, len(line)):])
-	return strings.HasPrefix(rest, "!") && !strings.HasPrefix(rest, "!!str ")
 }
 
 func setDefaults(v reflect.Value) {
@@ -159,7 +94,7 @@ func (d *decoder) decode(n *yaml.Node, v reflect.Value, key string) error {
 	}
 	_, custom := target.(yaml.Unmarshaler)
 	switch {
-	case d.tagged(n):
+	case d.source.tagged(n):
 		return d.at(n).Errorf("%s: YAML drops a leading !; put the value in quotes", key)
 	case n.ShortTag() == "!!null":
 	case custom:
@@ -218,6 +153,7 @@ func (d *decoder) sequence(n *yaml.Node, v reflect.Value, key string) error {
 }
 
 func (d *decoder) mapping(n *yaml.Node, v reflect.Value, parent string) error {
+	d.visited-- // pairs counts it again
 	pairs, err := d.pairs(n, parent, 0)
 	if err != nil {
 		return err
@@ -258,7 +194,9 @@ func (d *decoder) pairs(n *yaml.Node, key string, depth int) ([]pair, error) {
 	if err != nil {
 		return nil, err
 	}
-	if n.Kind != yaml.MappingNode || depth > 32 {
+	if depth > maxMerges {
+		return nil, d.at(n).Errorf("the << merges in %s form a loop, or nest over %d deep", section(key), maxMerges)
+	} else if n.Kind != yaml.MappingNode {
 		return nil, d.at(n).Errorf("%s must hold `key: value` pairs, with a space after each colon", section(key))
 	}
 	var own, merged []pair
@@ -281,7 +219,7 @@ func (d *decoder) pairs(n *yaml.Node, key string, depth int) ([]pair, error) {
 			if err != nil {
 				return nil, err
 			}
-			merged = append(merged, more...)
+			merged, d.visited = append(merged, more...), d.visited+len(more)
 		}
 	}
 	for _, p := range merged {

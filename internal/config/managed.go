@@ -59,7 +59,7 @@ func loadManaged(dir string) (m Managed, _ error) {
 			m.Lock = path
 			fmt.Fprintln(sum, info.Size(), info.ModTime().UnixNano(), info.Mode())
 		} else {
-			data, err := os.ReadFile(path)
+			data, err := ReadFile(path)
 			if err == nil {
 				m.Policy, err = parseManaged(path, data)
 			}

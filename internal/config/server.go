@@ -26,7 +26,7 @@ func CheckName(name string) error {
 		return fmt.Errorf("%q is the name of a built-in source; give this server another", name)
 	case name == "" || len(name) > 100 || name != strings.TrimSpace(name) || name[0] == '-' ||
 		strings.ContainsFunc(name, func(r rune) bool { return strings.ContainsRune(`/\*`, r) || !unicode.IsPrint(r) }):
-		return fmt.Errorf(`%q cannot name a source: use up to 100 printable characters, without / \ * or a leading -`, name)
+		return fmt.Errorf(`%q cannot name a source: use up to 100 bytes of printable text, without / \ * or a leading -`, name)
 	}
 	return nil
 }

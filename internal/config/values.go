@@ -2,7 +2,6 @@ package config
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -88,38 +87,6 @@ func ExpandHome(path string) string {
 		}
 	}
 	return path
-}
-
-var reference = pattern(`\$?\$\{(?:secret:([^}]+)|(?:env:)?([A-Za-z_]\w*)(:-[^}]*)?)\}`)
-
-// Expand fills in ${NAME}, ${env:NAME}, ${NAME:-default} and, through secret,
-// ${secret:VAULT/KEY}. $${…} stands for the text ${…}. What is filled in is
-// not searched again.
-func Expand(text string, secret func(ref string) (string, error)) (string, error) {
-	if !strings.Contains(text, "${") {
-		return text, nil
-	}
-	var failure error
-	expanded := reference().ReplaceAllStringFunc(text, func(match string) string {
-		m := reference().FindStringSubmatch(match)
-		value, set := os.LookupEnv(m[2])
-		var err error
-		switch {
-		case strings.HasPrefix(match, "$$"):
-			return match[1:]
-		case m[1] != "" && secret == nil:
-			err = fmt.Errorf("%s cannot be used here; put it in env or headers", match)
-		case m[1] != "":
-			value, err = secret(m[1])
-		case value == "" && m[3] != "":
-			value = m[3][len(":-"):]
-		case !set:
-			err = fmt.Errorf("the variable %s is not set; set it, or write ${%[1]s:-default}", m[2])
-		}
-		failure = errors.Join(failure, err)
-		return value
-	})
-	return expanded, failure
 }
 
 // pattern compiles on first use, which most starts never reach.
