@@ -6,10 +6,15 @@ import (
 	"strings"
 
 	"sluice/internal/rawjson"
+	"sluice/internal/visible"
 )
 
-// maxPassages bounds the aids to reading. The exact arguments are always shown whole.
-const maxPassages = 50
+// These bound the aids to reading. The exact arguments are always shown whole.
+const (
+	maxPassages = 50
+	maxDepth    = 6   // each level reads its whole value again
+	maxCaption  = 300 // a name is repeated for all that is under it
+)
 
 // editPairs are the names that editing tools give to the text that goes and the text that comes.
 var editPairs = [][2]string{
@@ -39,14 +44,14 @@ func readCall(args rawjson.Value) *call {
 	}
 	c := &call{Args: args}
 	for _, name := range []string{"path", "file_path", "filePath"} {
-		c.file = cmp.Or(c.file, rawjson.Text(rawjson.Get(args, name)))
+		c.file = cmp.Or(c.file, visible.Clip(rawjson.Text(rawjson.Get(args, name)), maxCaption))
 	}
 	c.walk("", args, 0)
 	return c
 }
 
 func (c *call) walk(path string, v rawjson.Value, depth int) {
-	if depth > 6 { // each level reads its whole value again
+	if depth > maxDepth {
 		return
 	}
 	switch v.Kind() {
@@ -67,7 +72,9 @@ func (c *call) walk(path string, v rawjson.Value, depth int) {
 	case '[':
 		i := 0
 		for element := range rawjson.Elements(v) {
-			c.walk(fmt.Sprintf("%s[%d]", path, i), element, depth+1)
+			if len(element) > len(`"a\nb`) { // or else it holds no two lines
+				c.walk(fmt.Sprintf("%s[%d]", path, i), element, depth+1)
+			}
 			i++
 		}
 	case '"':
@@ -77,7 +84,9 @@ func (c *call) walk(path string, v rawjson.Value, depth int) {
 	}
 }
 
-func joinPath(path, name string) string { return strings.TrimPrefix(path+"."+name, ".") }
+func joinPath(path, name string) string {
+	return strings.TrimPrefix(path+"."+visible.Clip(name, maxCaption), ".")
+}
 
 func (c *call) add(path string, lines func() []line) {
 	if len(c.Passages) == maxPassages {

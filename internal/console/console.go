@@ -148,7 +148,7 @@ func (c *Console) admit(w http.ResponseWriter, r *http.Request) (*visit, error) 
 	case err != nil && !errors.Is(err, ErrSignedOut):
 		slog.Warn("the console cannot read its sessions", "error", err)
 		return nil, errors.New("the store cannot be read; try again shortly")
-	case err != nil || !s.keyed(r):
+	case err != nil || !s.hasKey(r.Header.Get(keyHeader)):
 		return nil, ErrSignedOut
 	}
 	r.Body = http.MaxBytesReader(w, r.Body, maxForm)

@@ -100,6 +100,18 @@ func (s *Sessions) Person(r *http.Request) (*Person, error) {
 	return &found.Person, nil
 }
 
+// Submitter returns who submitted a form, or ErrSignedOut. It is for pages beside
+// the console, which copy the session's key from the browser's storage into the field "key".
+func (s *Sessions) Submitter(r *http.Request) (*Person, error) {
+	found, err := s.session(r)
+	if err != nil {
+		return nil, err
+	} else if !found.hasKey(r.PostFormValue("key")) {
+		return nil, ErrSignedOut
+	}
+	return &found.Person, nil
+}
+
 func (s *Sessions) session(r *http.Request) (*session, error) {
 	found, err := look[session](s.tickets, forSession, ticketOf(r))
 	if errors.Is(err, errNoTicket) {
@@ -108,8 +120,8 @@ func (s *Sessions) session(r *http.Request) (*session, error) {
 	return found, err
 }
 
-func (s *session) keyed(r *http.Request) bool {
-	return subtle.ConstantTimeCompare([]byte(r.Header.Get(keyHeader)), []byte(s.Key)) == 1
+func (s *session) hasKey(key string) bool {
+	return subtle.ConstantTimeCompare([]byte(key), []byte(s.Key)) == 1
 }
 
 func (s *Sessions) end(w http.ResponseWriter, r *http.Request) error {
