@@ -55,7 +55,7 @@ func (d *doctor) fault(area, subject, detail, mend string) {
 }
 
 func doctorCommand(a *app) *cobra.Command {
-	var l listing
+	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check the configuration, keys, sandbox, servers and hosts",
@@ -66,12 +66,10 @@ func doctorCommand(a *app) *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			d := &doctor{app: a}
 			d.examine(cmd.Context())
-			if l.json {
-				if err := list(a, l, d.findings, nil, nil); err != nil {
-					return err
-				}
-			} else {
+			if !asJSON {
 				d.print()
+			} else if err := printJSON(a, d.findings); err != nil {
+				return err
 			}
 			if slices.ContainsFunc(d.findings, func(f finding) bool { return f.Status == "fault" }) {
 				return errReported
@@ -79,7 +77,7 @@ func doctorCommand(a *app) *cobra.Command {
 			return nil
 		},
 	}
-	cmd.Flags().BoolVar(&l.json, "json", false, "print one JSON array")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON array")
 	return cmd
 }
 

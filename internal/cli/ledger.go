@@ -23,7 +23,7 @@ func init() { register(ledgerCommand) }
 func ledgerCommand(a *app) *cobra.Command {
 	return group("ledger", "Read and prove the record", ledgerListCommand(a), ledgerShowCommand(a), ledgerVerifyCommand(a),
 		ledgerCheckpointCommand(a), ledgerProofCommand(a), ledgerExportCommand(a), ledgerKeyCommand(a), ledgerRotateCommand(a),
-		ledgerEraseCommand(a), backupCommand(a))
+		ledgerEraseCommand(a))
 }
 
 // withState is the RunE of a command that needs the state open.
@@ -81,10 +81,13 @@ func ledgerEraseCommand(a *app) *cobra.Command {
 		RunE: withState(a, func(cmd *cobra.Command, state *home.State, args []string) error {
 			which, erase := fmt.Sprint("entry ", seq), func() error { return state.Ledger.Erase(person(), seq) }
 			if len(args) == 0 {
-				which = "every entry from before " + time.Now().Add(-age.D()).Format(time.DateTime)
+				which = "every entry from before " + localTime(time.Now().Add(-age.D()))
 				erase = func() error {
 					return cmp.Or(state.Ledger.Expire(cmd.Context(), person(), age.D(), 0), cmd.Context().Err())
 				}
+			}
+			if _, err := state.Ledger.Get(seq); err != nil && len(args) > 0 {
+				return err
 			}
 			if err := a.confirm(yes, "Erase the arguments of "+which+", for good?"); err != nil {
 				return err

@@ -32,6 +32,12 @@ func ledgerExportCommand(a *app) *cobra.Command {
 		case *format != "tiles" && write == nil:
 			return usagef("unknown format %q; %s", *format, config.Suggest(*format, []string{"jsonl", "csv", "tiles"}))
 		}
+		if err := checkKind(state.Ledger, q.Kind); err != nil {
+			return err
+		}
+		if _, err := os.Lstat(*path); err == nil && write != nil { // before the long part
+			return fmt.Errorf("%s exists; name a new file", *path)
+		}
 		report, err := a.home.Verify(cmd.Context(), state.Ledger, ledger.VerifyOptions{Progress: a.verifyProgress()})
 		if err != nil {
 			return fmt.Errorf("nothing was exported: %w", err)

@@ -3,12 +3,14 @@ package cli
 import (
 	"context"
 	"fmt"
+	"io"
 	"os"
 
 	"github.com/spf13/cobra"
 
 	"sluice/internal/home"
 	"sluice/internal/ledger"
+	"sluice/internal/visible"
 )
 
 // witnessedCheckpoint returns the newest checkpoint, cosigned by the configured witnesses unless offline.
@@ -61,7 +63,7 @@ func ledgerProofCommand(a *app) *cobra.Command {
 	cmd.RunE = withState(a, func(cmd *cobra.Command, state *home.State, _ []string) (err error) {
 		if *payload != "" {
 			o.Disclose = true
-			if o.Payload, err = os.ReadFile(*payload); err != nil {
+			if o.Payload, err = readPayload(*payload); err != nil {
 				return err
 			}
 		}
@@ -75,6 +77,20 @@ func ledgerProofCommand(a *app) *cobra.Command {
 		return writeOut(a.out, *path, proof)
 	})
 	return cmd
+}
+
+// readPayload reads bytes, not text: the digest is of exactly what was sent.
+func readPayload(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close() //nolint:errcheck // it was only read
+	payload, err := io.ReadAll(io.LimitReader(f, maxPayload+1))
+	if len(payload) > maxPayload {
+		return nil, fmt.Errorf("%s is over the limit of %s", path, visible.Size(maxPayload))
+	}
+	return payload, err
 }
 
 func ledgerKeyCommand(a *app) *cobra.Command {

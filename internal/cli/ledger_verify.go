@@ -12,13 +12,12 @@ import (
 
 	"sluice/internal/home"
 	"sluice/internal/ledger"
-	"sluice/internal/rawjson"
 	"sluice/internal/textfile"
 	"sluice/internal/visible"
 )
 
-// maxProofFile has room for the largest message, disclosed.
-const maxProofFile = 256 << 20
+// A proof file has room for the largest payload, disclosed.
+const maxProofFile, maxPayload = 256 << 20, 128 << 20
 
 type ledgerVerify struct {
 	*app
@@ -137,7 +136,7 @@ func (v *ledgerVerify) checkLog(ctx context.Context) error {
 		if bad, ok := errors.AsType[*ledger.BadEntry](err); ok {
 			result.Bad = &bad.Seq
 		}
-		fmt.Fprintln(v.out, visible.JSON(rawjson.From(result)))
+		err = cmp.Or(err, printJSON(v.app, result))
 	}
 	if err != nil || v.json {
 		return err

@@ -37,12 +37,10 @@ func logsCommand(a *app) *cobra.Command {
 				lines = lines[max(0, len(lines)-l.limit):]
 			}
 			if l.json {
-				return list(a, l, lines, nil, nil)
+				return printJSON(a, lines)
 			}
-			for _, line := range lines {
-				fmt.Fprintln(a.out, visible.Text(line))
-			}
-			return nil
+			_, err = fmt.Fprint(a.out, visible.Text(strings.Join(append(lines, ""), "\n")))
+			return err
 		},
 	}
 	l.flags(cmd, 200)

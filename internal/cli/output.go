@@ -2,9 +2,11 @@ package cli
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"os"
 	"os/user"
+	"strconv"
 	"strings"
 	"text/tabwriter"
 
@@ -23,8 +25,24 @@ type listing struct {
 
 func (l *listing) flags(cmd *cobra.Command, limit int) {
 	cmd.Flags().BoolVar(&l.json, "json", false, "print one JSON array")
-	cmd.Flags().IntVar(&l.limit, "limit", limit, "the most rows to print; 0 for all")
+	l.limit = limit
+	cmd.Flags().Var((*rowLimit)(&l.limit), "limit", "the most rows to print; 0 for all")
 }
+
+// rowLimit is the value of --limit.
+type rowLimit int
+
+func (n *rowLimit) Set(text string) error {
+	rows, err := strconv.Atoi(text)
+	if err != nil || rows < 0 {
+		return errors.New("write a number of rows, or 0 for all")
+	}
+	*n = rowLimit(rows)
+	return nil
+}
+
+func (n *rowLimit) String() string { return strconv.Itoa(int(*n)) }
+func (*rowLimit) Type() string     { return "int" }
 
 // printJSON prints a value as indented JSON.
 func printJSON[T any](a *app, v T) error {
@@ -35,9 +53,6 @@ func printJSON[T any](a *app, v T) error {
 // list prints rows as one JSON array, or as a table in which cells stay text.
 // On a terminal, the last column is cut to fit.
 func list[T any](a *app, l listing, rows []T, header []string, cells func(T) []string) error {
-	if l.limit < 0 {
-		return usagef("--limit cannot be negative; 0 prints all")
-	}
 	if l.limit > 0 && len(rows) > l.limit {
 		rows = rows[:l.limit]
 	}

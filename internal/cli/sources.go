@@ -7,14 +7,10 @@ import (
 	"log/slog"
 	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
-
-	"github.com/spf13/pflag"
-	"go.yaml.in/yaml/v3"
 
 	"sluice/internal/config"
 	"sluice/internal/gate"
@@ -22,42 +18,6 @@ import (
 	"sluice/internal/source/command"
 	"sluice/internal/source/upstream"
 )
-
-// builtin wires one built-in source. Its own file adds it to builtins.
-type builtin struct {
-	// open makes the source. It runs before the gate exists, and again when its
-	// section changes. alone means that the command line named the source.
-	open func(a *app, cfg *config.Config, alone bool) (gate.Source, error)
-	// flags adds flags to `sluice mcp NAME`. It may be nil.
-	flags func(*pflag.FlagSet)
-	// args, if set, takes the words that follow them.
-	args func([]string) error
-	// http, if it returns a mode, makes `sluice mcp NAME` serve HTTP in place of stdio. It may be nil.
-	http func(a *app) (*httpMode, error)
-	// foreign marks definitions that come from outside the binary.
-	foreign bool
-	// needsOthers mounts the other sources too, for this one to call.
-	needsOthers bool
-}
-
-var builtins = map[string]builtin{}
-
-// section returns a built-in source's settings as text, and whether it has a section.
-func section(cfg *config.Config, name string) (string, bool) {
-	text := map[string]string{"vault": asYAML(cfg.Vault), "code": asYAML(cfg.Code), "ops": asYAML(cfg.Ops), "evidence": asYAML(cfg.Evidence)}[name]
-	return text, text != ""
-}
-
-func asYAML[T any](v *T) string {
-	if v == nil {
-		return ""
-	}
-	text, err := yaml.Marshal(v)
-	if err != nil {
-		panic(err) // it was decoded from YAML
-	}
-	return string(text)
-}
 
 // sources keeps a gate's sources in step with the configuration.
 type sources struct {
@@ -125,26 +85,6 @@ func (a *app) settings() *config.Config {
 
 func sourceNames(cfg *config.Config) []string {
 	return slices.Concat(slices.Sorted(maps.Keys(cfg.Servers)), config.Builtins)
-}
-
-// selfCommand is how a person's shell reaches this binary and this home.
-func selfCommand() string {
-	line := "sluice"
-	self, err := os.Executable()
-	if found, _ := exec.LookPath(line); err == nil && !sameFile(found, self) {
-		line = gate.ShellWord(self)
-	}
-	if dir := os.Getenv("SLUICE_HOME"); dir != "" {
-		dir, _ = filepath.Abs(dir) // home.Find has done this already
-		line = "SLUICE_HOME=" + gate.ShellWord(dir) + " " + line
-	}
-	return line
-}
-
-func sameFile(a, b string) bool {
-	infoA, errA := os.Stat(a)
-	infoB, errB := os.Stat(b)
-	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }
 
 func (s *sources) wanted(cfg *config.Config, name string) bool {
@@ -226,58 +166,6 @@ func (s *sources) start(cfg *config.Config, name string) (*running, error) {
 		}
 	}
 	return r, err
-}
-
-// expand fills in the variables and secrets in a setting.
-func (a *app) expand(text string) (string, error) {
-	vault, err := a.vault()
-	if err != nil {
-		return "", err
-	}
-	return config.Expand(text, vault.Value)
-}
-
-// hiddenFiles are those outside the home that no server may read.
-func hiddenFiles(cfg *config.Config) []string {
-	if cfg.HTTP.TLS == nil {
-		return nil
-	}
-	return []string{string(cfg.HTTP.TLS.Key)}
-}
-
-func (a *app) upstream(g *gate.Gate, cfg *config.Config, name string, server *config.Server) *upstream.Source {
-	return upstream.New(a.upstreamOptions(g, cfg, name, server))
-}
-
-func (a *app) upstreamOptions(g *gate.Gate, cfg *config.Config, name string, server *config.Server) upstream.Options {
-	credentials := a.credentials(name, server)
-	o := upstream.Options{Name: name, Server: server, Limit: cfg.Limits.Message, Home: a.home, Hide: hiddenFiles(cfg), Outlet: g.Outlet(name)}
-	if o.Outlet.Personal = credentials.Key; server.SignsIn() {
-		o.Credentials = credentials
-	}
-	if server.Wrapped { // a host shows its server's stderr
-		o.Echo = a.err
-	}
-	return o
-}
-
-// describe returns a server as policy and approvals see it.
-func (a *app) describe(name string, server *config.Server) (policy.Source, error) {
-	if len(server.Operations) > 0 {
-		return policy.Source{Name: name, Target: command.Target(server)}, nil
-	}
-	vault, err := a.vault()
-	if err != nil {
-		return policy.Source{}, err
-	}
-	// People put keys in command lines and URLs.
-	upstream.EachSetting(server, vault.Watch)
-	redactor, err := vault.Redactor()
-	if err != nil {
-		return policy.Source{}, err
-	}
-	target, _ := redactor.Text([]byte(upstream.Target(server, a.state.Keys.Seed("server settings"))))
-	return policy.Source{Name: name, Target: string(target), Remote: server.URL != ""}, nil
 }
 
 func inProject(server *config.Server) bool {

@@ -12,10 +12,10 @@ import (
 func init() { register(storeCommand) }
 
 func storeCommand(a *app) *cobra.Command {
-	return group("store", "Back up the store, or move it to PostgreSQL", backupCommand(a), storeMigrateCommand(a))
+	return group("store", "Back up the store, or move it to PostgreSQL", storeBackupCommand(a), storeMigrateCommand(a))
 }
 
-func backupCommand(a *app) *cobra.Command {
+func storeBackupCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:     "backup FILE",
 		Short:   "Write a verified copy of the SQLite store, while calls go on",
@@ -51,10 +51,10 @@ func storeMigrateCommand(a *app) *cobra.Command {
 			} else if to == "" {
 				return usagef("give the database's URL, or set `store:` in %s", a.home.Config())
 			}
-			if err := a.confirm(yes, "Move the store? Sluice processes that use the old one will refuse calls until they restart."); err != nil {
-				return err
+			confirm := func() error {
+				return a.confirm(yes, "Move the store? Sluice processes that use the old one will refuse calls until they restart.")
 			}
-			report, err := a.home.Migrate(cmd.Context(), to, person(), a.verifyProgress())
+			report, err := a.home.Migrate(cmd.Context(), to, person(), confirm, a.verifyProgress())
 			if err != nil {
 				return err
 			}

@@ -1,15 +1,11 @@
 package cli
 
 import (
-	"context"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"sluice/internal/config"
-	"sluice/internal/gate"
-	"sluice/internal/pin"
-	"sluice/internal/policy"
 	"sluice/internal/source/upstream"
 	"sluice/internal/web"
 )
@@ -74,20 +70,4 @@ func wrappedServer(args []string, headers ...string) (*config.Server, error) {
 		server.Headers[name] = value
 	}
 	return server, nil
-}
-
-// listLive lists a server as a client of a profile, and leaves the pins alone.
-func (a *app) listLive(ctx context.Context, name string, server *config.Server, profile string) ([]pin.Item, error) {
-	vault, err := a.vault()
-	if err != nil {
-		return nil, err
-	}
-	source := a.upstream(gate.New(a.state, vault), a.config, name, server)
-	defer source.Close() //nolint:errcheck // only its log file can fail to close
-	defer context.AfterFunc(ctx, func() { _ = source.Close() })()
-	catalog, err := source.Probe(&policy.Caller{Name: "local", Front: "cli"}, profile)
-	if err != nil {
-		return nil, err
-	}
-	return catalog.Items(), nil
 }

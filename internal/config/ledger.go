@@ -71,7 +71,7 @@ func (s *Store) check() error {
 	return nil
 }
 
-var errNotPostgres = errors.New("store must be a postgres:// URL; leave it out for SQLite in the home")
+var errNotPostgres = errors.New("the store must be a postgres:// URL; with none, it is SQLite in the home")
 
 func isPostgres(url string) bool {
 	return strings.HasPrefix(url, "postgres://") || strings.HasPrefix(url, "postgresql://")

@@ -77,7 +77,12 @@ func SaveSharedKeys(tx *store.Tx, wrapped []byte) error {
 
 // Migrate moves the home's SQLite store and keys to an empty PostgreSQL database,
 // and verifies the ledger before and after. The old store then refuses writes.
-func (h Home) Migrate(ctx context.Context, to config.Store, by string, progress func(done, total int64)) (_ *ledger.Report, err error) {
+// It calls confirm once it has all that it needs, and before it touches the database.
+func (h Home) Migrate(ctx context.Context, to config.Store, by string, confirm func() error, progress func(done, total int64)) (_ *ledger.Report, err error) {
+	url, err := to.URL()
+	if err != nil {
+		return nil, err
+	}
 	if !exists(h.Store()) {
 		return nil, fmt.Errorf("there is no store at %s to move; an empty database is set up on first use", h.Store())
 	}
@@ -90,7 +95,10 @@ func (h Home) Migrate(ctx context.Context, to config.Store, by string, progress 
 	if err != nil {
 		return nil, err
 	}
-	db, err := openPostgres(to)
+	if err := confirm(); err != nil {
+		return nil, err
+	}
+	db, err := store.OpenPostgres(url)
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package home
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -69,7 +70,7 @@ func (s *State) Backup(ctx context.Context, path string, progress func(done, tot
 	}
 	dir, err := os.MkdirTemp(filepath.Dir(path), ".sluice-backup-")
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("cannot write in %s: %w", filepath.Dir(path), cmp.Or(errors.Unwrap(err), err))
 	}
 	defer os.RemoveAll(dir) //nolint:errcheck // the backup is made or has failed either way
 	draft := filepath.Join(dir, "sluice.db")
