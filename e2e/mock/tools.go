@@ -42,6 +42,7 @@ func text(s string) object { return object{"content": []object{{"type": "text", 
 func (r *request) call(ctx context.Context) (any, error) {
 	var args struct {
 		Bytes, Steps       int
+		Questions, Rounds  int
 		File, Method, Text string
 		Params, Result     raw
 	}
@@ -61,7 +62,7 @@ func (r *request) call(ctx context.Context) (any, error) {
 			}
 		}
 	case "ask", "write":
-		return r.question(ctx, args.Method, args.Params), nil
+		return r.question(ctx, args.Method, args.Params, args.Questions, args.Rounds), nil
 	case "log":
 		r.notify("notifications/message", object{"level": "debug", "data": "quiet " + args.Text})
 		r.notify("notifications/message", object{"level": "error", "data": "loud " + args.Text})
@@ -102,16 +103,21 @@ func (r *request) echo() object {
 }
 
 // question puts a request to the client in this era's way, and gives the answer as text.
-func (r *request) question(ctx context.Context, method string, params raw) object {
+// The modern era can ask it several times over, at once or in rounds.
+func (r *request) question(ctx context.Context, method string, params raw, copies, rounds int) object {
 	switch {
 	case method == "":
 		return r.echo()
 	case *era == "legacy":
 		return text(string(r.ask(ctx, method, params)))
-	case r.RequestState == "asked" && r.InputResponses["q"] != nil:
+	case strings.Count(r.RequestState, "asked") >= max(rounds, 1) && r.InputResponses["q"] != nil:
 		return text(string(r.InputResponses["q"]))
 	}
-	return object{"resultType": "input_required", "requestState": "asked", "inputRequests": object{"q": object{"method": method, "params": params}}}
+	requests := object{}
+	for i := range max(copies, 1) {
+		requests[strings.Repeat("q", i+1)] = object{"method": method, "params": params}
+	}
+	return object{"resultType": "input_required", "requestState": r.RequestState + "asked", "inputRequests": requests}
 }
 
 func await(ctx context.Context, file string) bool {
