@@ -29,7 +29,8 @@ func benchPolicy(e *env) error {
 		{"1,000 rules, each for a tool", `tools: [pay/t#], when: args.amount < 1000`, 1000, true},
 		{"1,000 rules on one tool, each for an account", `when: 'args.account == "a#" && args.amount < 1000'`, 1000, true},
 		{"1,000 rules on one tool, each with a limit", `when: args.amount <= #`, 1000, true},
-		{"1,000 rules on one tool, none ruled out beforehand", `when: args.account.endsWith("a#")`, 1000, false},
+		{"1,000 rules on one tool, each with a suffix", `when: args.account.endsWith("a#")`, 1000, true},
+		{"1,000 rules on one tool, none ruled out beforehand", `when: args.account.lowerAscii() == "a#"`, 1000, false},
 	} {
 		text := []byte("policy:\n  rules:\n")
 		for i := range c.rules {

@@ -3,25 +3,31 @@ package policy
 import (
 	"math"
 	"slices"
+	"strings"
 
 	"cel.dev/cel-go/common/ast"
 	"cel.dev/cel-go/common/operators"
 	"cel.dev/cel-go/common/types"
+
+	"sluice/internal/config"
 )
 
 // key is what a condition needs of the value at a path. It only ever rules a
 // condition out, and CEL has the last word on those that are left.
 type key struct {
 	path []string
-	// values are the texts that it may be. If nil, it is a number from least to most.
-	values      []string
-	least, most float64
+	// values are the texts that it may be. If nil, excludes tells the values that it cannot be.
+	values   []string
+	excludes func(celValue) bool
 }
 
 // keyOf finds a term that must hold for e to, such as `caller.name == "a"`,
-// `args.x in ["a", "b"]` or `args.n < 5`.
+// `args.x in ["a", "b"]`, `args.n < 5` or `args.to.endsWith("@a.example")`.
 func keyOf(e ast.Expr) key {
 	op, args := e.AsCall().FunctionName(), e.AsCall().Args()
+	if e.AsCall().IsMemberFunction() {
+		args = append([]ast.Expr{e.AsCall().Target()}, args...)
+	}
 	if len(args) != 2 {
 		return key{}
 	}
@@ -32,17 +38,24 @@ func keyOf(e ast.Expr) key {
 		}
 		return first
 	}
-	k := key{path: pathOf(args[0]), least: math.Inf(-1), most: math.Inf(1)}
+	k := key{path: pathOf(args[0])}
 	if k.path == nil || variables()[k.path[0]].needs == knowsTool {
 		return key{} // the plan has settled this term already
 	}
-	switch n, isNumber := rounded(args[1].AsLiteral()); {
+	n, isNumber := rounded(args[1].AsLiteral())
+	text, isText := args[1].AsLiteral().(types.String)
+	switch test := textTest(op); {
 	case isNumber && op == operators.Equals:
-		k.least, k.most = n, n
+		k.excludes = outside(n, n)
 	case isNumber && (op == operators.Less || op == operators.LessEquals):
-		k.most = n
+		k.excludes = outside(math.Inf(-1), n)
 	case isNumber && (op == operators.Greater || op == operators.GreaterEquals):
-		k.least = n
+		k.excludes = outside(n, math.Inf(1))
+	case isText && test != nil:
+		k.excludes = func(v celValue) bool {
+			s, ok := v.(types.String)
+			return ok && !test(string(s), string(text))
+		}
 	case op == operators.Equals:
 		return k.oneOf(args[1:])
 	case op == operators.In:
@@ -51,6 +64,27 @@ func keyOf(e ast.Expr) key {
 		return key{}
 	}
 	return k
+}
+
+func outside(least, most float64) func(celValue) bool {
+	return func(v celValue) bool {
+		n, ok := rounded(v)
+		return ok && (n < least || n > most)
+	}
+}
+
+func textTest(function string) func(text, literal string) bool {
+	switch function {
+	case "startsWith":
+		return strings.HasPrefix
+	case "endsWith":
+		return strings.HasSuffix
+	case "contains":
+		return strings.Contains
+	case "glob":
+		return func(text, pattern string) bool { return config.Match(pattern, text) }
+	}
+	return nil
 }
 
 func (k key) oneOf(choices []ast.Expr) key {
@@ -103,22 +137,22 @@ func pathOf(e ast.Expr) []string {
 	return nil
 }
 
-// index holds the rules whose keys have one path, and are all of texts or all of numbers.
+// index holds the rules whose keys have one path, and either all list their values or all do not.
 type index struct {
-	path    []string
-	rules   []*rule
-	byValue map[string][]*rule
-	spans   [][2]float64 // one for each rule, if the keys are of numbers
+	path     []string
+	rules    []*rule
+	byValue  map[string][]*rule
+	excludes []func(celValue) bool // one for each rule, if they list no values
 }
 
 func (x *index) takes(k key) bool {
-	return slices.Equal(x.path, k.path) && (k.values == nil) == (x.spans != nil)
+	return slices.Equal(x.path, k.path) && (k.values == nil) == (x.excludes != nil)
 }
 
 func (x *index) add(r *rule) {
 	k := r.when.key
 	if x.rules = append(x.rules, r); k.values == nil {
-		x.spans = append(x.spans, [2]float64{k.least, k.most})
+		x.excludes = append(x.excludes, k.excludes)
 	}
 	for _, value := range k.values {
 		x.byValue[value] = append(x.byValue[value], r)
@@ -128,15 +162,11 @@ func (x *index) add(r *rule) {
 // each yields the rules that the value at the path does not rule out, and reports whether to go on.
 func (x *index) each(s *scope, yield func(*rule) bool) bool {
 	value, rules := s.at(x.path), x.rules
-	if text, ok := value.(types.String); ok && x.spans == nil {
+	if text, ok := value.(types.String); ok && x.excludes == nil {
 		rules = x.byValue[string(text)]
 	}
-	n, isNumber := rounded(value)
 	for i, r := range rules {
-		if isNumber && x.spans != nil && (n < x.spans[i][0] || n > x.spans[i][1]) {
-			continue
-		}
-		if !yield(r) {
+		if (x.excludes == nil || !x.excludes[i](value)) && !yield(r) {
 			return false
 		}
 	}

@@ -293,6 +293,7 @@ func TestShortcutsChangeNoDecision(t *testing.T) {
 		`args.s == "x"`, `args.s in ["y", "y"]`, `args.o["s"] == "x"`, `args.n < 5`, `has(args.n)`, `now.getHours() > 6`,
 		`args.n >= 9`, `args.n == 1.0`, `args.n > 1`, `args.n == "x"`, `args.s in []`, `args.s in args.o`, `args.n in [1, "x"]`,
 		`!(args.s == "x")`, `args.?n.orValue(0) == 1`, `["x"].exists(v, v == args.s)`, `(tool.readOnly ? args.n > 1 : false)`,
+		`args.s.startsWith("x")`, `args.o.s.endsWith("y")`, `args.n.contains("x")`, `glob(caller.name, "a*")`, `glob("x", args.s)`, `"xy".contains(args.s)`,
 	})
 	effects := rapid.SampledFrom([]string{"allow", "allow", "ask", "deny"})
 	rapid.Check(t, func(t *rapid.T) {

@@ -11,10 +11,12 @@ import (
 )
 
 // A schema can branch so that checking takes time exponential in the depth of
-// the arguments. A step is one subschema applied to one value.
+// the arguments. A step is one subschema applied to one value, or to each
+// stepBytes of a longer one.
 const (
 	baseSteps    = 100_000
 	stepsPerByte = 16
+	stepBytes    = 64
 	maxHops      = 64 // from subschema to subschema, without going into the value
 )
 
@@ -31,7 +33,7 @@ func (w *walker) walk(top, s *shape, v rawjson.Value, hops int) bool {
 	if w.circular = w.circular || hops > maxHops; s == nil || w.circular && hops > 0 {
 		return true
 	}
-	if w.steps--; w.steps < 0 {
+	if w.steps -= 1 + len(v)/stepBytes; w.steps < 0 {
 		w.err = errors.New("the arguments take too much work to check against the tool's schema; nest them less deeply")
 	}
 	if w.err != nil {
