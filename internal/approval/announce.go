@@ -3,11 +3,10 @@ package approval
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"html"
 	"log/slog"
-	"net/url"
+	"net/http"
 	"os"
 	"os/exec"
 	"runtime"
@@ -89,15 +88,17 @@ func (d *Desk) post(address string, n notice) error {
 	if err != nil {
 		return err
 	}
-	reply, err := web.Client(announceTimeout).Post(u.String(), "application/json", bytes.NewReader(rawjson.From(n)))
-	if failure, ok := errors.AsType[*url.Error](err); ok {
-		return failure.Err // without the address, which is often a secret
-	} else if err != nil {
+	request, err := http.NewRequest(http.MethodPost, u.String(), bytes.NewReader(rawjson.From(n)))
+	if err != nil {
 		return err
 	}
-	defer reply.Body.Close()
-	if reply.StatusCode/100 != 2 {
-		return fmt.Errorf("it answered with status %d", reply.StatusCode)
+	request.Header.Set("Content-Type", "application/json")
+	reply, err := web.Fetch(web.Client(announceTimeout), request, 1<<20)
+	if err != nil {
+		return err
+	}
+	if reply.Status/100 != 2 {
+		return fmt.Errorf("it answered with status %d", reply.Status)
 	}
 	return nil
 }

@@ -34,7 +34,7 @@ func allowCommand(a *app) *cobra.Command {
 		Example: "  sluice allow files/write_file\n  sluice allow 'tracker/create_*' --for 8h --caller ci",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			end, err := until(cmd, d)
+			end, err := until(cmd, "for", d)
 			if err != nil {
 				return err
 			}
@@ -68,7 +68,7 @@ func allowCommand(a *app) *cobra.Command {
 	}
 	cmd.Flags().Var(&d, "for", "only for this long")
 	cmd.Flags().StringVar(&caller, "caller", "", "only for this caller, instead of all")
-	cmd.Flags().BoolVar(&yes, "yes", false, "do not ask for confirmation on a terminal")
+	yesFlag(cmd, &yes)
 	keyFlag(cmd, &key)
 	return cmd
 }

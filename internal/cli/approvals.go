@@ -13,7 +13,6 @@ import (
 	"sluice/internal/approval"
 	"sluice/internal/config"
 	"sluice/internal/pin"
-	"sluice/internal/rawjson"
 	"sluice/internal/visible"
 )
 
@@ -76,15 +75,9 @@ func (a *app) listRequests(l listing, all bool) error {
 	}
 	defer func() { fmt.Fprint(a.err, driftNote(inbox.Drift)) }()
 	return list(a, l, requests, []string{"ID", "STATUS", "SINCE", "CALLER", "TOOL", "ARGUMENTS"}, func(r *approval.Request) []string {
-		args := []rune(string(r.Args[:min(len(r.Args), 1000)]))
-		if len(args) > 200 {
-			args = append(args[:200], '…')
-		}
-		return []string{r.ID, string(r.State), localTime(r.Created), r.Caller, r.Name(), string(args)}
+		return []string{r.ID, string(r.State), localTime(r.Created), r.Caller, r.Name(), visible.Clip(string(r.Args[:min(len(r.Args), 1000)]), 200)}
 	})
 }
-
-func localTime(t time.Time) string { return t.Local().Format(time.DateTime) }
 
 // driftNote has a line for each definition that is held back.
 func driftNote(drift []pin.Summary) string {
@@ -121,8 +114,7 @@ func approvalsShow(a *app) *cobra.Command {
 				return err
 			}
 			if asJSON {
-				fmt.Fprintln(a.out, visible.JSON(rawjson.From(r)))
-				return nil
+				return printJSON(a, r)
 			}
 			fmt.Fprintf(a.out, "%s\n%s\n", r.Text(), requestStatus(r))
 			if r.State == approval.Pending {
@@ -149,13 +141,13 @@ func requestStatus(r *approval.Request) string {
 	return fmt.Sprintf("Request %s is %s.", r.ID, r.State)
 }
 
-// until returns the end that a --for flag gives, which is zero without the flag.
-func until(cmd *cobra.Command, d config.Duration) (time.Time, error) {
-	if !cmd.Flags().Changed("for") {
+// until returns the end that a flag such as --for gives, which is zero without the flag.
+func until(cmd *cobra.Command, flag string, d config.Duration) (time.Time, error) {
+	if !cmd.Flags().Changed(flag) {
 		return time.Time{}, nil
 	}
 	if d == 0 {
-		return time.Time{}, usagef("--for needs a length of time above zero, such as 1h")
+		return time.Time{}, usagef("--%s needs a length of time above zero, such as 1h", flag)
 	}
 	return time.Now().Add(d.D()).UTC(), nil
 }
@@ -173,7 +165,7 @@ func approvalsApprove(a *app) *cobra.Command {
 		Example: "  sluice approvals approve k3v7q2mzx4ab\n  sluice approvals approve k3v7q2mzx4ab --for 1h",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			if dec.Until, err = until(cmd, d); err != nil {
+			if dec.Until, err = until(cmd, "for", d); err != nil {
 				return err
 			}
 			dec.Standing = dec.Standing || d > 0
@@ -199,7 +191,7 @@ func approvalsApprove(a *app) *cobra.Command {
 	cmd.Flags().BoolVar(&dec.Standing, "always", false, "the same, until it is revoked or the tool changes")
 	cmd.MarkFlagsMutuallyExclusive("for", "always")
 	cmd.Flags().StringVar(&dec.Reason, "reason", "", "a note for the ledger")
-	cmd.Flags().BoolVar(&yes, "yes", false, "do not ask for confirmation on a terminal")
+	yesFlag(cmd, &yes)
 	keyFlag(cmd, &key)
 	return cmd
 }

@@ -3,12 +3,10 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"io"
 
 	"github.com/spf13/cobra"
 
 	"sluice/internal/approval"
-	"sluice/internal/textfile"
 	"sluice/internal/visible"
 )
 
@@ -27,12 +25,7 @@ func approvalsVerify(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			var entries []byte
-			if args[0] == "-" {
-				entries, err = io.ReadAll(io.LimitReader(a.in, maxEntriesFile))
-			} else {
-				entries, err = textfile.Read(args[0], maxEntriesFile)
-			}
+			entries, err := a.readText(args[0], maxEntriesFile)
 			if err != nil {
 				return err
 			}

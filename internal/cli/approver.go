@@ -27,7 +27,7 @@ func readApproverKey(arg string) (approval.Key, error) {
 	if !errors.Is(err, approval.ErrOtherKind) {
 		return key, err
 	}
-	text, err := textfile.Read(config.ExpandHome(arg), 64<<10)
+	text, err := textfile.Read(config.ExpandHome(arg), maxKeyFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, errors.New("the key is neither a public key nor a file; give one such as ~/.ssh/id_ed25519.pub")
 	} else if err != nil {

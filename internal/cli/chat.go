@@ -151,7 +151,7 @@ func (c *chatter) readCommand() *cobra.Command {
 					continue
 				}
 				// The indent keeps a message from passing for another's heading.
-				fmt.Fprintf(c.out, "#%d  %s  %s\n    %s\n", m.Seq, dateOrNever(m.Sent), visible.Line(m.Sender), strings.ReplaceAll(visible.Text(m.Text), "\n", "\n    "))
+				fmt.Fprintf(c.out, "#%d  %s  %s\n    %s\n", m.Seq, localTime(m.Sent), visible.Line(m.Sender), strings.ReplaceAll(visible.Text(m.Text), "\n", "\n    "))
 			}
 			return nil
 		}),

@@ -82,7 +82,7 @@ func flowOpenCommand(a *app) *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&o.Caller, "caller", "local", "the caller to open it to")
-	cmd.Flags().BoolVar(&yes, "yes", false, "do not ask for confirmation on a terminal")
+	yesFlag(cmd, &yes)
 	return cmd
 }
 

@@ -2,9 +2,7 @@ package cli
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -14,9 +12,6 @@ import (
 	"sluice/actionpass"
 	"sluice/internal/config"
 	"sluice/internal/pass"
-	"sluice/internal/rawjson"
-	"sluice/internal/textfile"
-	"sluice/internal/visible"
 )
 
 func init() { register(passCommand) }
@@ -45,8 +40,7 @@ func passKeysCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			_, err = fmt.Fprintln(a.out, visible.JSON(rawjson.From(trust)))
-			return err
+			return printJSON(a, trust)
 		},
 	}
 }
@@ -73,7 +67,10 @@ func passVerifyCommand(a *app) *cobra.Command {
 				v.Trust = actionpass.TrustFile(keys)
 			}
 			v.Spend = actionpass.SpendIn(cmp.Or(spent, filepath.Join(a.home.StateDir, "spent-passes")))
-			request, err := a.readRequest(args)
+			if len(args) == 0 && a.interactive() {
+				return usagef("name the file that holds the request, or pipe it in")
+			}
+			request, err := a.readText(append(args, "-")[0], int64(a.config.Limits.Message))
 			if err != nil {
 				return err
 			}
@@ -85,8 +82,7 @@ func passVerifyCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			_, err = fmt.Fprintln(a.out, visible.JSON(rawjson.From(claims)))
-			return err
+			return printJSON(a, claims)
 		},
 	}
 	cmd.Flags().StringVar(&keys, "keys", "", "trust the keys in this `file`, instead of this home's")
@@ -108,21 +104,6 @@ func passAudience(servers config.Servers, source string) (string, error) {
 		return "", fmt.Errorf("no server with `pass:` is called %q; %s", source, config.Suggest(source, names))
 	}
 	return pass.Audience(source, servers[source]), nil
-}
-
-func (a *app) readRequest(files []string) ([]byte, error) {
-	limit := a.config.Limits.Message
-	if len(files) == 1 && files[0] != "-" {
-		return textfile.Read(files[0], int64(limit))
-	}
-	if a.interactive() {
-		return nil, usagef("name the file that holds the request, or pipe it in")
-	}
-	request, err := io.ReadAll(io.LimitReader(a.in, int64(limit)+1))
-	if len(request) > int(limit) {
-		return nil, errors.New("the request is over the limit of " + limit.String())
-	}
-	return request, err
 }
 
 const passKeysHint = "Give each server the new output of `sluice pass keys`."

@@ -66,13 +66,6 @@ func pinNote(s pin.Summary) string {
 	return ""
 }
 
-func shortHash(hash string) string {
-	if hash == "" {
-		return "none"
-	}
-	return fmt.Sprintf("%.12s", strings.TrimPrefix(hash, "sha256:"))
-}
-
 func pinsDiffCommand(a *app) *cobra.Command {
 	var l listing
 	cmd := &cobra.Command{
@@ -204,7 +197,7 @@ func pinsAcceptCommand(a *app) *cobra.Command {
 			return nil
 		},
 	}
-	cmd.Flags().BoolVar(&yes, "yes", false, "do not ask for confirmation")
+	yesFlag(cmd, &yes)
 	cmd.Flags().BoolVar(&renew, "renew", false, "carry standing approvals over to the new definitions")
 	cmd.Flags().StringSliceVar(&hashes, "hash", nil, "accept only the definition with this `hash`, as pins diff showed it")
 	return cmd

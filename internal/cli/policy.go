@@ -42,8 +42,14 @@ func (t *trial) flags(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&t.lock, "lock", "", "take the tools from this lock `file`, instead of the pins")
 }
 
-// prepare starts no server, and makes no state where there is none.
-func (t *trial) prepare(ctx context.Context, a *app) (err error) {
+// prepare starts no server, and makes no state where there is none. draft is the
+// argument that stands for --policy, where a command has one.
+func (t *trial) prepare(ctx context.Context, a *app, draft ...string) (err error) {
+	if len(draft) > 0 && t.draft != "" {
+		return usagef("name the draft once: as the argument, or with --policy")
+	} else if len(draft) > 0 {
+		t.draft = draft[0]
+	}
 	if err := a.load(); err != nil && (t.draft == "" || a.home.ConfigDir == "") {
 		return err
 	}
@@ -97,17 +103,21 @@ func (t *trial) source(name string) policy.Source {
 	}
 }
 
-// readDraft reads a file like sluice.yaml, which may leave out the servers.
+// readDraft reads a file like sluice.yaml, which may leave out the servers. The
+// administrator's policy holds for it, as it would once the draft is in use.
 func readDraft(path string, current *config.Config) (*config.Config, error) {
-	data, err := os.ReadFile(path)
+	data, err := config.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
 	draft, err := config.Parse(path, data)
-	if err == nil && draft.Servers == nil && current != nil {
+	if err != nil || current == nil {
+		return draft, err
+	}
+	if draft.Servers == nil {
 		draft.Servers = current.Servers
 	}
-	return draft, err
+	return draft.Under(current.Managed), nil
 }
 
 func (t *trial) addPinned(ctx context.Context, a *app) error {
@@ -179,15 +189,14 @@ func policyCheckCommand(a *app) *cobra.Command {
 		Example: "  sluice policy check\n  sluice policy check draft.yaml --strict",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 1 {
-				t.draft = args[0]
-			}
-			if err := t.prepare(cmd.Context(), a); err != nil {
+			if err := t.prepare(cmd.Context(), a, args...); err != nil {
 				return err
 			}
 			warnings := t.policy.Lint(t.tools)
 			if asJSON {
-				fmt.Fprintln(a.out, visible.JSON(rawjson.From(warnings)))
+				if err := printJSON(a, warnings); err != nil {
+					return err
+				}
 			} else {
 				for _, w := range warnings {
 					fmt.Fprintln(a.out, visible.Line(fmt.Sprintf("%s: warning: rule %q: %s", w.At, w.Rule, w.Message)))
@@ -208,11 +217,4 @@ func policyCheckCommand(a *app) *cobra.Command {
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the warnings as one JSON array")
 	cmd.Flags().BoolVar(&strict, "strict", false, "fail if there is a warning")
 	return cmd
-}
-
-func counted(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
 }

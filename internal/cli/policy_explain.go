@@ -2,14 +2,13 @@ package cli
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"sluice/internal/config"
 	"sluice/internal/policy"
-	"sluice/internal/rawjson"
 	"sluice/internal/visible"
 )
 
@@ -43,8 +42,7 @@ func policyExplainCommand(a *app) *cobra.Command {
 				}
 			}
 			if asJSON {
-				_, err := fmt.Fprintln(a.out, visible.JSON(rawjson.From(e)))
-				return err
+				return printJSON(a, e)
 			}
 			return a.explain(e)
 		},
@@ -111,7 +109,7 @@ func policyTestCommand(a *app) *cobra.Command {
 			}
 			var results []policy.Result
 			for _, file := range files {
-				data, err := os.ReadFile(file)
+				data, err := config.ReadFile(file)
 				if err != nil {
 					return err
 				}
@@ -122,7 +120,9 @@ func policyTestCommand(a *app) *cobra.Command {
 				results = append(results, more...)
 			}
 			if asJSON {
-				fmt.Fprintln(a.out, visible.JSON(rawjson.From(results)))
+				if err := printJSON(a, results); err != nil {
+					return err
+				}
 			} else {
 				a.reportCases(results)
 			}

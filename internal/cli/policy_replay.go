@@ -20,15 +20,12 @@ func policyReplayCommand(a *app) *cobra.Command {
 	var since config.Duration
 	q := ledger.Query{Kind: ledger.KindCall, Oldest: true, Raw: true}
 	cmd := &cobra.Command{
-		Use:     "replay [DRAFT.yaml]",
+		Use:     "replay [FILE]",
 		Short:   "Show which past calls a policy would have decided otherwise, newest first",
 		Example: "  sluice policy replay draft.yaml --since 7d",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 1 {
-				t.draft = args[0]
-			}
-			if err := t.prepare(cmd.Context(), a); err != nil {
+			if err := t.prepare(cmd.Context(), a, args...); err != nil {
 				return err
 			}
 			state, err := a.open()

@@ -129,6 +129,7 @@ func (a *app) toolsToSign(cmd *cobra.Command, args []string) ([]pin.Item, error)
 		return nil, err
 	}
 	var tools []pin.Item
+	hashes := map[string]string{}
 	const capable = "apps,elicitation,elicitation.url,roots,sampling,sampling.tools,tasks"
 	for _, profile := range []string{"", capable, capable + ",modern"} {
 		items, err := a.listLive(cmd.Context(), name, server, profile)
@@ -136,11 +137,11 @@ func (a *app) toolsToSign(cmd *cobra.Command, args []string) ([]pin.Item, error)
 			return nil, err
 		}
 		for _, item := range items {
-			switch i := slices.IndexFunc(tools, func(t pin.Item) bool { return t.Name == item.Name }); {
+			switch first := hashes[item.Name]; {
 			case item.Kind != pin.Tool:
-			case i < 0:
-				tools = append(tools, item)
-			case tools[i].Hash != item.Hash:
+			case first == "":
+				tools, hashes[item.Name] = append(tools, item), item.Hash
+			case first != item.Hash:
 				fmt.Fprintf(a.err, "sluice: %s differs by client; only its first form is signed, and the other will be unverified\n", visible.Line(item.Name))
 			}
 		}

@@ -8,7 +8,6 @@ import (
 	"math"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -60,12 +59,12 @@ func oneKey(_ *cobra.Command, args []string) error {
 	return nil
 }
 
-// readInput reads standard input as text, up to limit bytes.
+// readInput reads standard input as text, of up to limit bytes without its last line break.
 func (a *app) readInput(limit int) (string, error) {
 	text, err := io.ReadAll(io.LimitReader(textfile.Decode(a.in), int64(limit)+3))
 	input := strings.TrimSuffix(strings.TrimSuffix(string(text), "\n"), "\r")
 	if len(input) > limit {
-		return "", fmt.Errorf("the input is over the limit of %s", config.Size(limit))
+		return "", fmt.Errorf("the input is over the limit of %s", visible.Size(int64(limit)))
 	}
 	return input, err
 }
@@ -76,11 +75,6 @@ func (a *app) readHidden(question string) (string, error) {
 		return keys.Prompt(question)
 	}
 	return a.readInput(secret.MaxValue)
-}
-
-// say tells the person what was done.
-func (a *app) say(format string, args ...any) {
-	fmt.Fprintln(a.err, visible.Line(fmt.Sprintf(format, args...)))
 }
 
 func secretSetCommand(a *app) *cobra.Command {
@@ -167,20 +161,13 @@ func secretListCommand(a *app) *cobra.Command {
 				if k.Plain {
 					note = "plain setting"
 				}
-				return []string{k.Ref(), strconv.FormatInt(k.Revision, 10), dateOrNever(k.Stored), dateOrNever(k.Rotated), dateOrNever(k.Due), note}
+				return []string{k.Ref(), strconv.FormatInt(k.Revision, 10), localTime(k.Stored), localTime(k.Rotated), localTime(k.Due), note}
 			})
 		}),
 	}
 	l.flags(cmd, 0)
 	cmd.Flags().BoolVar(&q.NeedsRotation, "needs-rotation", false, "only those that are overdue or due within 7 days")
 	return cmd
-}
-
-func dateOrNever(t time.Time) string {
-	if t.IsZero() {
-		return "never"
-	}
-	return t.Local().Format("2006-01-02 15:04")
 }
 
 func secretShowCommand(a *app) *cobra.Command {
@@ -253,6 +240,6 @@ func secretRemoveCommand(a *app) *cobra.Command {
 			return nil
 		}),
 	}
-	cmd.Flags().BoolVar(&yes, "yes", false, "do not ask")
+	yesFlag(cmd, &yes)
 	return cmd
 }

@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"sluice/internal/secret"
-	"sluice/internal/textfile"
 )
 
 const maxEnvFile = 16 << 20
@@ -66,20 +66,17 @@ func secretImportCommand(a *app) *cobra.Command {
 }
 
 func (a *app) readEnv(vault, path string) (items []secret.Item, err error) {
-	var text string
+	text, err := a.readText(path, maxEnvFile)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%w; give the vault, and then the file", err)
+	} else if err != nil {
+		return nil, err
+	}
+	if items, err = secret.ParseEnv(vault, string(text)); err == nil && len(items) == 0 {
+		err = errors.New("it has no NAME=value lines")
+	}
 	if path == "-" {
 		path = "stdin"
-		text, err = a.readInput(maxEnvFile)
-	} else {
-		var data []byte
-		data, err = textfile.Read(path, maxEnvFile)
-		text = string(data)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%w; give the vault, and then the file", err)
-	}
-	if items, err = secret.ParseEnv(vault, text); err == nil && len(items) == 0 {
-		err = errors.New("it has no NAME=value lines")
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w; nothing was stored", path, err)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/base64"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -25,13 +24,13 @@ func secretShareCommand(a *app) *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&share.Writable, "write", false, "let it change values too")
 	cmd.Flags().Var(&lasts, "expires", "end the share after this long")
-	cmd.RunE = a.withVault(func(ctx context.Context, v *secret.Vault, args []string) error {
+	cmd.RunE = a.withVault(func(ctx context.Context, v *secret.Vault, args []string) (err error) {
 		share.Vault, share.Key = secret.Split(args[0])
 		if share.Holder = args[1]; strings.HasSuffix(args[0], "/") { // as from an unset variable
 			return usagef("the key's name is missing; leave out the / to share the whole vault")
 		}
-		if cmd.Flags().Changed("expires") {
-			share.Expires = time.Now().Add(lasts.D())
+		if share.Expires, err = until(cmd, "expires", lasts); err != nil {
+			return err
 		}
 		by, err := authorizedOwner(ctx, a, "secret share", share)
 		if err != nil {
@@ -39,7 +38,7 @@ func secretShareCommand(a *app) *cobra.Command {
 		}
 		made, err := v.Share(by, share)
 		if err == nil {
-			a.say("Shared %s with %s to %s. Expires: %s.", made.Ref(), made.Holder, made.Level(), dateOrNever(made.Expires))
+			a.say("Shared %s with %s to %s. Expires: %s.", made.Ref(), made.Holder, made.Level(), localTime(made.Expires))
 		}
 		return err
 	})
@@ -85,14 +84,14 @@ func vaultListing[T any](a *app, use, short string, rows func(*secret.Vault) ([]
 func secretSharesCommand(a *app) *cobra.Command {
 	return vaultListing(a, "shares", "List who can see what", (*secret.Vault).Shares,
 		[]string{"SHARED", "WITH", "ACCESS", "EXPIRES", "BY"}, func(s *secret.Share) []string {
-			return []string{s.Ref(), s.Holder, s.Level(), dateOrNever(s.Expires), s.Giver}
+			return []string{s.Ref(), s.Holder, s.Level(), localTime(s.Expires), s.Giver}
 		})
 }
 
 func secretIdentitiesCommand(a *app) *cobra.Command {
 	return vaultListing(a, "identities", "List people and agents, with their pinned keys", (*secret.Vault).Pins,
 		[]string{"IDENTITY", "FIRST SEEN", "SIGNING KEY", "ENCRYPTION KEY"}, func(p secret.Pin) []string {
-			return []string{p.Name, dateOrNever(p.Seen), base64.StdEncoding.EncodeToString(p.Signing), p.Encryption}
+			return []string{p.Name, localTime(p.Seen), base64.StdEncoding.EncodeToString(p.Signing), p.Encryption}
 		})
 }
 

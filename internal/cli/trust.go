@@ -32,7 +32,7 @@ func (a *app) trust() (signed.Trust, error) {
 
 func readPublisherKey(publisher, path string) (signed.Key, error) {
 	if publisher == "" || len(publisher) > 100 || strings.ContainsFunc(publisher, visible.Hidden) {
-		return signed.Key{}, usagef("a publisher's name is 1 to 100 visible characters")
+		return signed.Key{}, usagef("a publisher's name is 1 to 100 bytes of visible text")
 	}
 	text, err := textfile.Read(path, maxKeyFile)
 	if err != nil {
@@ -71,7 +71,7 @@ func trustAddCommand(a *app) *cobra.Command {
 			return nil
 		},
 	}
-	cmd.Flags().BoolVar(&yes, "yes", false, "do not ask for confirmation")
+	yesFlag(cmd, &yes)
 	return cmd
 }
 
@@ -126,7 +126,7 @@ func trustRemoveCommand(a *app) *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&id, "id", "", "remove only the `key` that trust list shows as this")
-	cmd.Flags().BoolVar(&yes, "yes", false, "do not ask for confirmation")
+	yesFlag(cmd, &yes)
 	return cmd
 }
 

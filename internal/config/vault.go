@@ -56,7 +56,7 @@ func (v *Vault) Granted() []Permission {
 
 // Refers reports whether the file at path uses the secret VAULT/KEY anywhere.
 func Refers(path, ref string) (bool, error) {
-	data, err := os.ReadFile(path)
+	data, err := ReadFile(path)
 	if os.IsNotExist(err) {
 		return false, nil
 	}

@@ -147,7 +147,7 @@ func Split(ref string) (vault, key string) {
 func CheckName(what, name string) error {
 	if name == "" || len(name) > 200 || name != strings.TrimSpace(name) || !utf8.ValidString(name) ||
 		strings.ContainsFunc(name, func(r rune) bool { return strings.ContainsRune("/{}=", r) || !unicode.IsPrint(r) }) {
-		return Errorf(ErrInvalid, "a %s's name is 1 to 200 printable characters, without / { } = or spaces at the ends", what)
+		return Errorf(ErrInvalid, "a %s's name is 1 to 200 bytes of printable text, without / { } = or spaces at the ends", what)
 	}
 	return nil
 }
