@@ -51,15 +51,19 @@ func (d *Desk) Standing() ([]Standing, error) {
 	if err != nil {
 		return nil, err
 	}
+	pinned := map[string]*pin.Summary{}
+	for i, item := range items {
+		if item.Kind == pin.Tool {
+			pinned[item.Source+"/"+item.Name] = &items[i]
+		}
+	}
 	for i, s := range all {
 		target, err := d.target(s.Source)
 		if err != nil && !errors.Is(err, store.ErrNoRows) {
 			return nil, err
 		}
-		changed := slices.ContainsFunc(items, func(item pin.Summary) bool {
-			return item.Kind == pin.Tool && item.Source == s.Source && item.Name == s.Tool &&
-				(item.State != pin.Pinned || !slices.Contains(hashes(item), s.Definition))
-		})
+		item := pinned[s.Source+"/"+s.Tool]
+		changed := item != nil && (item.State != pin.Pinned || !slices.Contains(hashes(*item), s.Definition))
 		switch {
 		case s.Idle != "":
 		case changed && s.Method == toolsCall:
@@ -74,14 +78,13 @@ func (d *Desk) Standing() ([]Standing, error) {
 // Repinned ends the standing approvals of the definitions that changes replaced,
 // and returns the scopes with which Allow would renew them. Each keeps its caller, target and end.
 func (d *Desk) Repinned(by string, changes []pin.Change) ([]Scope, error) {
-	next := func(s Standing) (tools []Pinned) {
-		for _, c := range changes {
-			if c.Source == s.Source && s.Pinned == (Pinned{c.Name, c.Pinned.Hash}) && c.Offered.Hash != s.Definition {
-				tools = append(tools, Pinned{c.Name, c.Offered.Hash})
-			}
+	successors := map[[3]string][]Pinned{}
+	for _, c := range changes {
+		if old := [3]string{c.Source, c.Name, c.Pinned.Hash}; c.Offered.Hash != c.Pinned.Hash {
+			successors[old] = append(successors[old], Pinned{c.Name, c.Offered.Hash})
 		}
-		return tools
 	}
+	next := func(s Standing) []Pinned { return successors[[3]string{s.Source, s.Tool, s.Definition}] }
 	ended, err := d.Revoke(by, "the definition changed", func(s Standing) bool { return next(s) != nil })
 	var scopes []Scope
 	for _, s := range ended {

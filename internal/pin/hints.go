@@ -14,8 +14,40 @@ import (
 // mostHints bounds each kind of hint, which a definition could otherwise flood.
 const mostHints = 8
 
+// mentions holds tools by the words that name them.
+type mentions map[string][]*Summary
+
+func mentionsOf(all []Summary) mentions {
+	m := mentions{}
+	for i, s := range all {
+		if s.Kind != Tool {
+			continue
+		}
+		words := []string{s.Source + "__" + s.Name, "mcp__" + s.Source + "__" + s.Name, s.Source + "/" + s.Name}
+		// A tool called search or list shares its name with a word, so only its full name counts.
+		if strings.ContainsFunc(s.Name, func(r rune) bool { return !unicode.IsLower(r) }) {
+			words = append(words, s.Name)
+		}
+		for _, word := range words {
+			m[word] = append(m[word], &all[i])
+		}
+	}
+	return m
+}
+
+// others returns the tools that a word names, unless one of them is the source's own.
+func (m mentions) others(source, word string) (labels []string) {
+	for _, s := range m[word] {
+		if s.Source == source {
+			return nil
+		}
+		labels = append(labels, visible.Line(Label(s.Source, Tool, s.Name)))
+	}
+	return labels
+}
+
 // hints points out hidden characters, and text that names another source's tools.
-func hints(c Change, known []Summary) []string {
+func hints(c Change, known mentions) []string {
 	var hidden, named []string
 	var count int
 	var smuggled []rune
@@ -36,20 +68,10 @@ func hints(c Change, known []Summary) []string {
 			words[strings.TrimRight(word, ".")] = true
 		}
 	}
-	own := map[string]bool{c.Name: true}
-	for _, s := range known {
-		if s.Source == c.Source {
-			own[s.Name] = true
-		}
+	for word := range words {
+		named = append(named, known.others(c.Source, word)...)
 	}
-	for _, s := range known {
-		// A tool called search or list shares its name with a word, so only its full name counts.
-		bare := words[s.Name] && !own[s.Name] && strings.ContainsFunc(s.Name, func(r rune) bool { return !unicode.IsLower(r) })
-		full := words[s.Source+"__"+s.Name] || words["mcp__"+s.Source+"__"+s.Name] || words[s.Source+"/"+s.Name]
-		if s.Source != c.Source && s.Kind == Tool && (bare || full) && len(named) < mostHints {
-			named = append(named, visible.Line(Label(s.Source, Tool, s.Name)))
-		}
-	}
+	named = slices.Compact(slices.Sorted(slices.Values(named)))
 
 	var out []string
 	if len(smuggled) > 0 {
@@ -59,7 +81,7 @@ func hints(c Change, known []Summary) []string {
 		out = append(out, fmt.Sprintf("hidden characters (%d): %s", count, strings.Join(hidden, ", ")))
 	}
 	if len(named) > 0 {
-		out = append(out, "names tools of another source: "+strings.Join(named, ", "))
+		out = append(out, "names tools of another source: "+strings.Join(named[:min(len(named), mostHints)], ", "))
 	}
 	return out
 }

@@ -121,7 +121,8 @@ func ReadLock(path string) (*Lock, error) {
 
 // Check lists a source under each of its profiles, and returns how it differs from the lock.
 func (l *Lock) Check(source string, list func(profile string) ([]Item, error)) ([]Change, error) {
-	var changes []Change
+	var order []key
+	found := map[key][]Change{}
 	for _, profile := range l.Sources[source].Profiles {
 		live, err := list(profile)
 		if err != nil {
@@ -136,7 +137,10 @@ func (l *Lock) Check(source string, list func(profile string) ([]Item, error)) (
 		differs := func(k key, state State, reason string, now Version) {
 			c := Change{Source: source, Kind: k.kind, Name: k.name, State: state, Reason: reason, Pinned: locked[k], Offered: now}
 			c.Profiles, c.Hints = []string{profile}, hints(c, nil)
-			changes = merge(changes, c)
+			if found[k] == nil {
+				order = append(order, k)
+			}
+			found[k] = merge(found[k], c)
 		}
 		gone := maps.Clone(locked)
 		for _, item := range live {
@@ -153,8 +157,12 @@ func (l *Lock) Check(source string, list func(profile string) ([]Item, error)) (
 			}
 		}
 	}
-	for i, c := range changes {
-		changes[i].Partly = len(c.Profiles) < len(l.Sources[source].Profiles)
+	var changes []Change
+	for _, k := range order {
+		for _, c := range found[k] {
+			c.Partly = len(c.Profiles) < len(l.Sources[source].Profiles)
+			changes = append(changes, c)
+		}
 	}
 	return changes, nil
 }

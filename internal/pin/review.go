@@ -148,18 +148,18 @@ func (p *Pins) Changes(selector string) ([]Change, error) {
 	if err != nil || len(changes) == 0 {
 		return nil, err
 	}
-	known, err := p.List("")
+	all, err := p.List("")
+	known := mentionsOf(all)
 	for i := range changes {
 		changes[i].Hints = hints(changes[i], known)
 	}
 	return changes, err
 }
 
-// merge adds c to changes, or only its profiles if others were shown the same.
+// merge adds c to the changes of its item, or only its profiles if others were shown the same.
 func merge(changes []Change, c Change) []Change {
 	for i, o := range changes {
-		if o.Kind == c.Kind && o.Name == c.Name && o.Reason == c.Reason &&
-			o.Offered.terms() == c.Offered.terms() && o.Pinned.terms() == c.Pinned.terms() {
+		if o.Reason == c.Reason && o.Offered.terms() == c.Offered.terms() && o.Pinned.terms() == c.Pinned.terms() {
 			changes[i].Profiles = append(changes[i].Profiles, c.Profiles...)
 			return changes
 		}

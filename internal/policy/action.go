@@ -87,6 +87,9 @@ type Tool struct {
 	Labels     []config.Label
 	Consent    Consent
 
+	// lacks names what is no longer known of the tool of a past call.
+	lacks func(variable string) bool
+
 	compile sync.Once
 	schema  *schema
 	// plans holds what the latest policies make of this tool, newest first.

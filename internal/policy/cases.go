@@ -157,7 +157,7 @@ func (p *Policy) run(c *Case, in *Inventory) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	r := Result{Name: cmp.Or(c.Name, c.Tool), At: place(c.Pos), Want: c.Expect, Got: p.Explain(a).Verdict, Note: in.Unpinned(a)}
+	r := Result{Name: cmp.Or(c.Name, c.Tool), At: place(c.Pos), Want: c.Expect, Got: p.try(a), Note: in.Unpinned(a)}
 	origins := map[config.Label]string{}
 	for _, name := range slices.Backward(c.After) {
 		earlier, err := in.Find(name, callMethod)

@@ -33,12 +33,17 @@ const (
 	OtherTools Outcome = "other tools"
 )
 
+// try is Decide for arguments that have yet to be checked.
+func (p *Policy) try(a *Action) Verdict {
+	if err := a.Tool.CheckArgs(a.Args); err != nil {
+		return refuseArgs(err)
+	}
+	return p.Decide(a)
+}
+
 // Explain checks the arguments and evaluates every rule, where Decide stops at the answer.
 func (p *Policy) Explain(a *Action) Explanation {
-	e := Explanation{Verdict: p.Decide(a)}
-	if err := a.Tool.CheckArgs(a.Args); err != nil {
-		e.Verdict = refuseArgs(err)
-	}
+	e := Explanation{Verdict: p.try(a)}
 	s := newScope(a, knowsAll)
 	defer s.release()
 	for _, r := range p.rules {

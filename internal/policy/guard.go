@@ -17,7 +17,7 @@ const (
 	// markSlack is how much longer a mark is written for, so that it is
 	// written once a minute instead of on every call.
 	markSlack = time.Minute
-	// maxRemembered bounds Guard.stored. Forgetting costs one query.
+	// maxRemembered bounds a map of what can be worked out again.
 	maxRemembered = 10_000
 )
 

@@ -32,6 +32,7 @@ func (p *Policy) plan(t *Tool, method string) *plan {
 	pl := &plan{policy: p, method: method}
 	s := newScope(&Action{Method: method, Tool: t}, knowsTool)
 	defer s.release()
+	s.lacks = t.lacks
 	for _, r := range p.rules {
 		if !r.covers(t, method) {
 			continue

@@ -13,64 +13,6 @@ import (
 	"sluice/internal/rawjson"
 )
 
-// facts is what a call's entry says of the action, beyond its own members.
-// An intent, claims and an address are too telling for a log that may be
-// shared, so it only says that there were such.
-type facts struct {
-	Owner    string   `json:"owner,omitzero"`
-	Runtime  string   `json:"runtime,omitzero"`
-	Tenant   string   `json:"tenant,omitzero"`
-	Front    string   `json:"front,omitzero"`
-	Groups   []string `json:"groups,omitempty"`
-	Key      string   `json:"key,omitzero"`
-	Consent  Consent  `json:"consent,omitzero"`
-	Withheld string   `json:"withheld,omitzero"` // variables, separated by spaces
-}
-
-// Facts returns the Data for an action's ledger entry, from which Replay
-// rebuilds the action. It is nil for a plain caller on stdio.
-func Facts(a *Action) rawjson.Value {
-	c := a.Caller
-	var out rawjson.Value
-	// This runs for every call, so it does without reflection.
-	add := func(name, text string) {
-		if text != "" {
-			out = rawjson.AppendQuote(append(append(slices.Grow(out, 96), ','), name...), text)
-		}
-	}
-	add(`"owner":`, c.Owner)
-	add(`"runtime":`, c.Runtime)
-	add(`"tenant":`, c.Tenant)
-	add(`"key":`, c.Key)
-	if c.Front != "stdio" {
-		add(`"front":`, c.Front)
-	}
-	if a.Tool != nil && a.consent() != ByPolicy { // a call of an unknown tool is recorded too
-		out = append(append(out, `,"consent":`...), rawjson.Number(int64(a.consent()))...)
-	}
-	withheld := make([]string, 0, 3)
-	if a.Intent != nil {
-		withheld = append(withheld, "intent")
-	}
-	if c.Claims != nil {
-		withheld = append(withheld, "caller.claims")
-	}
-	if len(c.Groups) > maxGroups {
-		withheld = append(withheld, "caller.groups")
-	} else if len(c.Groups) > 0 {
-		out = append(append(out, `,"groups":`...), rawjson.From(c.Groups)...)
-	}
-	add(`"withheld":`, strings.Join(withheld, " "))
-	if out == nil {
-		return nil
-	}
-	out[0] = '{'
-	return append(out, '}')
-}
-
-// maxGroups keeps a directory's worth of groups out of every entry.
-const maxGroups = 16
-
 // Change is a past call that a policy would decide otherwise, or cannot decide.
 type Change struct {
 	Seq     int64     `json:"seq"`
@@ -95,7 +37,7 @@ func (c Change) Same() bool { return c.Now == c.Was.String() }
 // A held call, its repeats and its approved run count as one call that asked.
 func (p *Policy) Replay(in *Inventory, calls iter.Seq2[*ledger.Row, error]) iter.Seq2[Change, error] {
 	return func(yield func(Change, error) bool) {
-		used, held := usage{}, map[string]bool{}
+		used, held, tools := usage{}, map[string]bool{}, pastTools{in, map[[4]string]*Tool{}}
 		for row, err := range calls {
 			if err != nil {
 				yield(Change{}, err)
@@ -109,7 +51,7 @@ func (p *Policy) Replay(in *Inventory, calls iter.Seq2[*ledger.Row, error]) iter
 			if row.Status == ledger.ApprovalRequired && row.Approval != "" {
 				held[row.Approval] = true
 			}
-			v, unknown := p.again(in, row)
+			v, unknown := p.again(tools.of(row), row)
 			if v.Effect == Allow && !repeat || v.Effect == Ask && row.Status == ledger.Allowed {
 				v = used.count(v, row)
 			}
@@ -140,7 +82,7 @@ func pastEffect(row *ledger.Row) Effect {
 }
 
 // again returns the verdict on a past call, or else why there is none.
-func (p *Policy) again(in *Inventory, row *ledger.Row) (v Verdict, unknown string) {
+func (p *Policy) again(tool *Tool, row *ledger.Row) (v Verdict, unknown string) {
 	switch {
 	case row.Kept == ledger.Cut:
 		return v, "only the start of its arguments was kept"
@@ -149,21 +91,15 @@ func (p *Policy) again(in *Inventory, row *ledger.Row) (v Verdict, unknown strin
 	}
 	var f facts
 	_ = json.Unmarshal(row.Data, &f) // a plain call has none
-	a := &Action{Method: cmp.Or(row.Method, callMethod), Args: row.Args, Time: row.At(), Consent: f.Consent, Caller: &Caller{
+	a := &Action{Method: cmp.Or(row.Method, callMethod), Tool: tool, Args: row.Args, Time: row.At(), Consent: f.Consent, Caller: &Caller{
 		Name: row.Caller, Owner: f.Owner, Runtime: f.Runtime, Tenant: f.Tenant, Front: cmp.Or(f.Front, "stdio"), Groups: f.Groups, Key: f.Key,
 	}}
-	if a.Tool = in.byName[row.Source+"/"+row.Tool]; a.Tool == nil || a.Method != callMethod {
-		a.Tool = in.tool(row.Source, row.Tool, nil)
-	}
-	s := newScope(a, knowsAll)
+	s, pl := newScope(a, knowsAll), p.plan(tool, a.Method)
 	defer s.release()
-	s.lacks = lacking(in, row, a, f)
-	var sure matches
+	s.lacks = lacking(row, a, f)
+	sure := pl.settled
 	var possible []*rule
-	for _, r := range p.rules {
-		if !r.covers(a.Tool, a.Method) {
-			continue
-		}
+	for r := range pl.candidates(s) {
 		s.missed = ""
 		if matched, err := r.when.eval(s); err != nil && s.missed != "" {
 			possible, unknown = append(possible, r), "rule "+r.Name+" reads "+s.missed+", which is not on record as it was then"
@@ -182,14 +118,14 @@ func (p *Policy) again(in *Inventory, row *ledger.Row) (v Verdict, unknown strin
 		v = Stricter(v, Verdict{Effect: Ask, Rule: row.Rule, Reason: "it was held whatever the rules say"})
 	}
 	if p.floor != nil && v.Effect != Deny {
-		floor, unknown := p.floor.again(in, row)
+		floor, unknown := p.floor.again(tool, row)
 		return raise(v, floor), unknown
 	}
 	return v, ""
 }
 
 // lacking tells which variables cannot be rebuilt for a past call.
-func lacking(in *Inventory, row *ledger.Row, a *Action, f facts) func(string) bool {
+func lacking(row *ledger.Row, a *Action, f facts) func(string) bool {
 	gone := strings.Fields(f.Withheld)
 	if ledger.PayloadDigest(row.Kind, row.Salt, row.Args) != row.Digest {
 		gone = append(gone, "args") // a secret in them was masked
@@ -197,13 +133,34 @@ func lacking(in *Inventory, row *ledger.Row, a *Action, f facts) func(string) bo
 	if a.Caller.Front != "stdio" && a.Caller.Front != "cli" {
 		gone = append(gone, "caller.address")
 	}
-	if in.servers[row.Source] == nil && !a.Tool.Source.Builtin {
-		gone = append(gone, "source.target", "source.remote", "tool.labels")
+	return func(name string) bool { return slices.Contains(gone, name) || a.Tool.lacks(name) }
+}
+
+// pastTools rebuilds each tool of past calls once, so that it keeps its plan.
+type pastTools struct {
+	in    *Inventory
+	built map[[4]string]*Tool
+}
+
+func (p pastTools) of(row *ledger.Row) *Tool {
+	key, isCall := [4]string{row.Source, row.Tool, row.Method, row.Definition}, cmp.Or(row.Method, callMethod) == callMethod
+	if t := p.built[key]; t != nil {
+		return t
 	}
-	repinned := a.Method == callMethod && a.Tool.Hash != row.Definition
-	return func(name string) bool {
-		return slices.Contains(gone, name) || repinned && strings.HasPrefix(name, "tool.") && name != "tool.name"
+	t := p.in.tool(row.Source, row.Tool, nil)
+	if now := p.in.byName[t.String()]; now != nil && isCall {
+		t.Definition, t.Hash, t.Provenance, t.ReadOnly, t.Labels, t.Consent = now.Definition, now.Hash, now.Provenance, now.ReadOnly, now.Labels, now.Consent
 	}
+	wrapped, repinned := p.in.servers[row.Source] == nil && !t.Source.Builtin, isCall && t.Hash != row.Definition
+	t.lacks = func(name string) bool {
+		return wrapped && slices.Contains([]string{"source.target", "source.remote", "tool.labels"}, name) ||
+			repinned && strings.HasPrefix(name, "tool.") && name != "tool.name"
+	}
+	if len(p.built) >= maxRemembered { // each resource counts as a tool
+		clear(p.built)
+	}
+	p.built[key] = t
+	return t
 }
 
 // usage holds, by rule and caller, when each of the calls that count against a rate expires.
