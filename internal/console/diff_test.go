@@ -1,12 +1,15 @@
 package console
 
 import (
+	"crypto/ed25519"
 	"fmt"
+	"reflect"
 	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
 
+	"sluice/internal/approval"
 	"sluice/internal/rawjson"
 	"sluice/internal/sluicetest/seed"
 )
@@ -64,4 +67,38 @@ func TestReadCall(t *testing.T) {
 			t.Errorf("%s reads as %q, want %q", args, got.String(), want)
 		}
 	}
+}
+
+// A diff holds both texts whole, and a passkey or a signature that parses is the one that was written.
+func FuzzDiffAndPasskey(f *testing.F) {
+	a := newAuthenticator(ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)))
+	s := &approval.Statement{What: approval.Approve, ID: "one"}
+	signature, key := a.assert(f, challengeFor(s)), "passkey:localhost:AQ:"+a.public(f)
+	signed, _ := parseAssertion(signature)
+	f.Add("x\nlet n = 1;\r\n\xff", "x\nlet m = 1 + k;\n")
+	f.Add(`{"edits":[{"old":"a\nb","new":"a\nc"}],"patch":"@@\n-a\n+b"}`, "@@ -1 +1 @@\n-a\n+b")
+	f.Add(key, signature)
+	f.Fuzz(func(t *testing.T, was, now string) {
+		if a, b := sides(diff(was, now)); a != was || b != now {
+			t.Fatalf("the diff shows %q and %q", a, b)
+		}
+		var shown string
+		for _, l := range textLines(now) {
+			shown += map[side]string{removed: "-", added: "+"}[l.Side] + l.Spans[0].Text
+		}
+		if shown != now {
+			t.Fatalf("the patch shows as %q", shown)
+		}
+		if rawjson.Check([]byte(was)) == nil && len(readCall(rawjson.Value(was)).Passages) > maxPassages {
+			t.Fatal("too many passages")
+		}
+		if k := asPasskey(was); k != nil && (asPasskey(k.String()) == nil || asPasskey(k.String()).String() != k.String()) {
+			t.Fatalf("%s does not read back", k)
+		}
+		if asPasskey(key).Verify(s, now) == nil {
+			if got, _ := parseAssertion(now); !reflect.DeepEqual(got, signed) {
+				t.Fatal("another assertion verifies")
+			}
+		}
+	})
 }

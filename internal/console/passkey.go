@@ -110,8 +110,11 @@ const (
 )
 
 func parseAssertion(text string) (*assertion, error) {
+	if len(text) > 8<<10 {
+		return nil, errors.New("it is over 8 KiB, which no passkey's signature is")
+	}
 	a, parts := new(assertion), strings.Split(text, ".")
-	if len(parts) == 3 && len(text) <= 8<<10 {
+	if len(parts) == 3 {
 		var errs [3]error
 		a.authenticator, errs[0] = decode(parts[0])
 		a.clientJSON, errs[1] = decode(parts[1])

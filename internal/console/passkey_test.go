@@ -30,13 +30,13 @@ func newAuthenticator(key crypto.Signer) authenticator {
 	return authenticator{key, "webauthn.get", "http://localhost:7345", "localhost", userPresent}
 }
 
-func (a authenticator) public(t *testing.T) string {
+func (a authenticator) public(t testing.TB) string {
 	der, err := x509.MarshalPKIXPublicKey(a.Public())
 	check(t, err)
 	return encode(der)
 }
 
-func (a authenticator) assert(t *testing.T, challenge string) string {
+func (a authenticator) assert(t testing.TB, challenge string) string {
 	client := fmt.Appendf(nil, `{"type":%q,"challenge":%q,"origin":%q}`, a.kind, challenge, a.origin)
 	host, digest := sha256.Sum256([]byte(a.host)), sha256.Sum256(client)
 	data, hash := append(host[:], a.flags, 0, 0, 0, 0), crypto.SHA256
