@@ -2,7 +2,12 @@ package main
 
 import (
 	"bytes"
+	"crypto/rand"
+	"errors"
 	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"strings"
 	"time"
 )
@@ -75,4 +80,31 @@ func (c *costs) time(line, want string) string {
 		}
 	})
 	return out.String()
+}
+
+// timeIn times the median of five runs of f, which a running process serves.
+func (c *costs) timeIn(process *exec.Cmd, what string, f func() error) {
+	c.do(func() error {
+		took, err := medianTime(5, f)
+		_, peak, peakErr := memory(process)
+		c.steps = append(c.steps, cost{what, took, peak})
+		return errors.Join(err, peakErr)
+	})
+}
+
+// numbered repeats a line n times, with # as its number.
+func numbered(n int, line string) string {
+	var text strings.Builder
+	for i := range n {
+		text.WriteString(strings.NewReplacer("#", fmt.Sprint(i), "RANDOM", rand.Text()).Replace(line))
+	}
+	return text.String()
+}
+
+func (c *costs) save(name, text string) {
+	c.do(func() error { return os.WriteFile(filepath.Join(c.work, name), []byte(text), 0o600) })
+}
+
+func (e *env) serverOf(tools int) string {
+	return "servers: {s: " + serverYAML([]string{e.self, "server", "-tools", fmt.Sprint(tools)}) + "}\n"
 }

@@ -1,35 +1,13 @@
 package main
 
 import (
-	"crypto/rand"
-	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
-	"strings"
 )
 
 func init() {
 	register("pins-growth", func(e *env) error { return e.growth(1000, e.growPins) })
 	register("policy-growth", func(e *env) error { return e.growth(100, e.growPolicy) })
 	register("vault-growth", func(e *env) error { return e.growth(1000, e.growVault) })
-}
-
-// numbered repeats a line n times, with # as its number.
-func numbered(n int, line string) string {
-	var text strings.Builder
-	for i := range n {
-		text.WriteString(strings.NewReplacer("#", fmt.Sprint(i), "RANDOM", rand.Text()).Replace(line))
-	}
-	return text.String()
-}
-
-func (c *costs) save(name, text string) {
-	c.do(func() error { return os.WriteFile(filepath.Join(c.work, name), []byte(text), 0o600) })
-}
-
-func (e *env) serverOf(tools int) string {
-	return "servers: {s: " + serverYAML([]string{e.self, "server", "-tools", fmt.Sprint(tools)}) + "}\n"
 }
 
 // growPins reviews, allows, locks and signs n tools.
@@ -79,22 +57,37 @@ func (e *env) growPolicy(c *costs, n int) {
 // growVault stores n secrets, and starts n/10 chats.
 func (e *env) growVault(c *costs, n int) {
 	c.save("env", numbered(n, "SERVICE_#_TOKEN=RANDOM\n"))
-	c.do(func() error { return c.configure(e.serverOf(3) + "vault: {permissions: [chat:write]}") })
+	c.do(func() error {
+		return c.configure(e.serverOf(3) + "vault: {permissions: [chat:read, chat:write, vault:read]}")
+	})
 	c.time("secret import work env", fmt.Sprint("Stored ", n))
 	c.time("secret import work ./env", fmt.Sprint("Stored ", n))
 	c.time("secret list", fmt.Sprintf("SERVICE_%d_", n-1))
 	c.time("secret share work local", "Shared")
 	c.time(`call s/echo {"text":"hello"}`, "hello")
-	c.do(func() error {
-		chat, chatErr := c.run("", "chat", "create", "--name", "main", "local")
-		agent, err := e.stdio(c.command("mcp", "vault"), false)
-		for i := 0; i < n && errors.Join(chatErr, err) == nil; i++ {
+	var agent *client
+	var chat, vault string
+	server := c.command("mcp", "vault")
+	c.do(func() (err error) {
+		if chat, err = c.run("", "chat", "create", "--name", "main", "local"); err == nil {
+			agent, err = e.stdio(server, false)
+		}
+		for i := 0; i < n && err == nil; i++ {
 			if err = agent.expect("send_message", fmt.Sprintf(`{"chat_id":%q,"text":"message %d"}`, chat, i), "verified"); err == nil && i%10 == 0 {
 				err = agent.expect("create_chat", `{"members":["owner"]}`, "chat_")
 			}
 		}
-		return errors.Join(chatErr, err)
+		if err == nil {
+			vault = agent.firstID("list_vaults", "{}", "vaults")
+		}
+		return err
 	})
+	for _, call := range [][3]string{
+		{"list_secrets", `{"vault_id":"` + vault + `"}`, "next_cursor"}, {"list_chats", `{}`, "main"},
+		{"read_chat", `{"chat_id":"` + chat + `"}`, fmt.Sprint("message ", n-1)}, {"audit_log", `{}`, "read_chat"},
+	} {
+		c.timeIn(server, call[0], func() error { return agent.expect(call[0], call[1], call[2]) })
+	}
 	c.time("chat list", "main")
 	c.time("chat read main --limit 0", fmt.Sprint("message ", n-1))
 	c.time("secret rm work --yes", "Deleted")

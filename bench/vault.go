@@ -137,12 +137,9 @@ func vaultSuite(e *env) error {
 	if err != nil {
 		return err
 	}
-	var file strings.Builder
-	for i := range 10_000 {
-		fmt.Fprintf(&file, "SERVICE_%05d_TOKEN=%s\n", i, rand.Text())
-	}
+	file := numbered(10_000, "SERVICE_#_TOKEN=RANDOM\n")
 	imported, importErr := medianTime(1, func() error {
-		_, err := h.run(file.String(), "secret", "import", "big", "-")
+		_, err := h.run(file, "secret", "import", "big", "-")
 		return err
 	})
 	_, shareErr := h.run("", "secret", "share", "big", "local", "--write")
@@ -158,23 +155,16 @@ func vaultSuite(e *env) error {
 	}
 	report("import of 10,000 keys", short(imported), "")
 	report("start with 10,000 keys", short(started), "")
-	firstID := func(tool, args, array string) string {
-		result, _ := c.call(tool, args) // without an ID, the calls below fail
-		for item := range rawjson.Elements(rawjson.Get(result, "structuredContent", array)) {
-			return rawjson.Text(rawjson.Get(item, "id"))
-		}
-		return ""
-	}
-	vault := fmt.Sprintf(`"vault_id":%q`, firstID("list_vaults", "{}", "vaults"))
-	key := fmt.Sprintf(`%s,"key_id":%q`, vault, firstID("list_secrets", "{"+vault+"}", "secrets"))
+	vault := fmt.Sprintf(`"vault_id":%q`, c.firstID("list_vaults", "{}", "vaults"))
+	key := fmt.Sprintf(`%s,"key_id":%q`, vault, c.firstID("list_secrets", "{"+vault+"}", "secrets"))
 	for _, trial := range []struct{ what, args, want string }{
 		{"session_status", ``, "live"},
 		{"list_vaults", ``, "big"},
-		{"list_secrets", vault, "SERVICE_00099"},
+		{"list_secrets", vault, "next_cursor"},
 		{"list_secrets that need rotation", vault + `,"needs_rotation":true`, "[]"},
 		{"reveal_secret", key, "value"},
 		{"save_secret, new", vault + `,"name":"new-#","value":"new-value-#"`, "new-"},
-		{"save_secret, rotated", key + `,"expected_revision":#,"value":"rotated-value-#"`, "SERVICE_00000"},
+		{"save_secret, rotated", key + `,"expected_revision":#,"value":"rotated-value-#"`, "SERVICE_0_"},
 		{"send_message", `"chat_id":"` + chat + `","text":"message #"`, "verified"},
 		{"read_chat", `"chat_id":"` + chat + `"`, "message 200"},
 		{"audit_log", ``, "outcome"},
@@ -192,4 +182,13 @@ func vaultSuite(e *env) error {
 	now, _, err := memory(server)
 	report("memory with 10,000 keys", fmt.Sprintf("%.0f MiB", now), "")
 	return err
+}
+
+// firstID returns the ID of a listing's first item. Without one, the calls that need it fail.
+func (c *client) firstID(tool, args, array string) string {
+	result, _ := c.call(tool, args)
+	for item := range rawjson.Elements(rawjson.Get(result, "structuredContent", array)) {
+		return rawjson.Text(rawjson.Get(item, "id"))
+	}
+	return ""
 }
