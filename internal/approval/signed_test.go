@@ -162,14 +162,14 @@ func TestLedgerEntriesVerifyOffline(t *testing.T) {
 		rows = append(rows, row.JSON())
 	}
 	entries, trusted := rawjson.Array(rows), must(b.Approvers())
-	if signed, none, err := VerifyEntries(entries, trusted); err != nil || len(signed) != 3 || none != 1 {
+	if signed, none, err := VerifyEntries(bytes.NewReader(entries), trusted); err != nil || len(signed) != 3 || none != 1 {
 		t.Fatalf("%d signed, %d unsigned, %v", len(signed), none, err)
 	}
-	if _, _, err := VerifyEntries(entries, trusted[:1]); err == nil {
+	if _, _, err := VerifyEntries(bytes.NewReader(entries), trusted[:1]); err == nil {
 		t.Error("an untrusted key verified")
 	}
 	for _, edit := range [][2]string{{"refund", "charge"}, {`"tool":"refund"`, `"tool":"charge"`}, {`"status":"approved"`, `"status":"denied"`}} {
-		if _, _, err := VerifyEntries(bytes.ReplaceAll(entries, []byte(edit[0]), []byte(edit[1])), trusted); err == nil {
+		if _, _, err := VerifyEntries(strings.NewReader(strings.ReplaceAll(string(entries), edit[0], edit[1])), trusted); err == nil {
 			t.Errorf("verified with %s for %s", edit[1], edit[0])
 		}
 	}

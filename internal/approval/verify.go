@@ -1,14 +1,12 @@
 package approval
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
 
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"sluice/internal/ledger"
 	"sluice/internal/rawjson"
@@ -20,40 +18,25 @@ type Verified struct {
 	Statement *Statement
 }
 
-// VerifyEntries checks the approvers' signatures in ledger entries, given as a
-// JSON array or one after another. It needs no store. Each signature must be by
-// a trusted key, and say what its entry says. It also counts the unsigned answers.
-func VerifyEntries(entries []byte, trusted []Approver) (signed []Verified, unsigned int, err error) {
-	dec := jsontext.NewDecoder(bytes.NewBuffer(entries))
-	if dec.PeekKind() == '[' {
-		if _, err := dec.ReadToken(); err != nil {
-			return nil, 0, err
-		}
-	}
-	for n := 1; ; n++ {
-		if dec.PeekKind() == ']' {
-			if _, err := dec.ReadToken(); err != nil {
-				return nil, 0, err
-			}
-		}
-		entry, err := dec.ReadValue()
-		if errors.Is(err, io.EOF) {
-			return signed, unsigned, nil
-		} else if err != nil || entry.Kind() != '{' {
-			return nil, 0, fmt.Errorf("item %d is not a ledger entry; give the output of `sluice ledger list --json`", n)
-		}
+// VerifyEntries checks the approvers' signatures in exported ledger entries. It needs no store. Each
+// signature must be by a trusted key, and say what its entry says. It also counts the unsigned answers.
+func VerifyEntries(export io.Reader, trusted []Approver) (signed []Verified, unsigned int, err error) {
+	err = ledger.EachExported(export, func(entry rawjson.Value) error {
 		switch proof := rawjson.Get(entry, "data", "proof"); {
 		case rawjson.Get(proof, "statement") == nil:
 		case rawjson.Get(proof, "signature") == nil && rawjson.Get(proof, "key") == nil:
 			unsigned++
 		default:
 			v, err := verifyEntry(entry, proof, trusted)
-			if err != nil {
-				return nil, 0, fmt.Errorf("item %d: %w", n, err)
-			}
 			signed = append(signed, v)
+			return err
 		}
+		return nil
+	})
+	if err != nil {
+		return nil, 0, err
 	}
+	return signed, unsigned, nil
 }
 
 func verifyEntry(entry, proof rawjson.Value, trusted roster) (v Verified, err error) {

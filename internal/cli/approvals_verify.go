@@ -3,14 +3,22 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"io"
 
 	"github.com/spf13/cobra"
 
 	"sluice/internal/approval"
+	"sluice/internal/textfile"
 	"sluice/internal/visible"
 )
 
-const maxEntriesFile = 1 << 30
+// openText is readText for what need not fit in memory.
+func (a *app) openText(path string) (io.ReadCloser, error) {
+	if path == "-" {
+		return io.NopCloser(textfile.Decode(a.in)), nil
+	}
+	return textfile.Open(path)
+}
 
 func approvalsVerify(a *app) *cobra.Command {
 	var signers []string
@@ -25,10 +33,11 @@ func approvalsVerify(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			entries, err := a.readText(args[0], maxEntriesFile)
+			entries, err := a.openText(args[0])
 			if err != nil {
 				return err
 			}
+			defer entries.Close()
 			signed, unsigned, err := approval.VerifyEntries(entries, trusted)
 			if err != nil {
 				return fmt.Errorf("%s: %w", args[0], err)

@@ -132,9 +132,6 @@ func (c *chatter) readCommand() *cobra.Command {
 		Example: "  sluice chat read release",
 		Args:    cobra.ExactArgs(1),
 		RunE: c.in(func(id string, _ []string) error {
-			if l.limit < 0 {
-				return usagef("--limit cannot be negative; 0 prints all")
-			}
 			page, err := c.chats.Read(c.by.Identity, id, cursor, l.limit)
 			if err != nil {
 				return err

@@ -85,7 +85,7 @@ func pinsDiffCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if l.json || l.limit < 0 {
+			if l.json {
 				return list(a, l, changes, nil, nil)
 			}
 			if len(changes) == 0 {

@@ -53,7 +53,7 @@ func policyReplayCommand(a *app) *cobra.Command {
 				}
 			}
 			slices.Reverse(shown)
-			if shown != nil || l.json || l.limit < 0 {
+			if shown != nil || l.json {
 				if err := list(a, l, shown, []string{"SEQ", "TIME", "CALLER", "TOOL", "WAS", "NOW", "WHY"}, changeCells); err != nil {
 					return err
 				}

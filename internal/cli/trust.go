@@ -136,7 +136,7 @@ func trustAuditCommand(a *app) *cobra.Command {
 		Use:   "audit FILE",
 		Short: "Check every signature in an exported ledger",
 		Long: "Check that each entry's provenance is signed by its publisher, for that tool and definition.\n" +
-			"With --key it needs no home: only the JSON Lines export and the publishers' public keys.",
+			"With --key it needs no home: only the export and the publishers' public keys.",
 		Example: "  sluice ledger export > ledger.jsonl\n  sluice trust audit ledger.jsonl --key acme=acme.key.pub",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(_ *cobra.Command, args []string) (err error) {
@@ -157,7 +157,7 @@ func trustAuditCommand(a *app) *cobra.Command {
 					return err
 				}
 			}
-			export, err := textfile.Open(args[0])
+			export, err := a.openText(args[0])
 			if err != nil {
 				return err
 			}

@@ -1,7 +1,6 @@
 package signed
 
 import (
-	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
@@ -14,40 +13,32 @@ import (
 // Audited counts what an export holds.
 type Audited struct{ Signed, UnsignedCalls int }
 
-// Audit checks the provenance of every entry in a JSON Lines export of the
-// ledger, and stops at the first that its signature does not bear out.
+// Audit checks the provenance of every entry in an export of the ledger, and
+// stops at the first that its signature does not bear out.
 func (t Trust) Audit(export io.Reader) (found Audited, err error) {
 	valid := map[[3]string]bool{} // one tool is called many times
-	lines := bufio.NewScanner(export)
-	lines.Buffer(nil, 256<<20)
-	for n := 1; lines.Scan(); n++ {
-		e := bytes.TrimSpace(lines.Bytes())
-		if len(e) == 0 {
-			continue
-		}
-		if rawjson.CheckLoose(e) != nil || rawjson.Get(e, "kind") == nil {
-			return found, fmt.Errorf("line %d is not a ledger entry; export the ledger as JSON Lines", n)
-		}
+	err = ledger.EachExported(export, func(e rawjson.Value) error {
 		text := func(name string) string { return rawjson.Text(rawjson.Get(e, name)) }
 		provenance := rawjson.Get(e, "provenance")
 		if provenance == nil {
 			if text("kind") == string(ledger.KindCall) && text("status") == ledger.Allowed {
 				found.UnsignedCalls++
 			}
-			continue
+			return nil
 		}
 		if claim := [3]string{string(provenance), text("tool"), text("definition")}; !valid[claim] {
 			if err := t.Recheck(provenance, claim[1], claim[2]); err != nil {
-				return found, fmt.Errorf("line %d: the definition of %s is refused, because %w", n, claim[1], err)
+				return fmt.Errorf("the definition of %s is refused, because %w", claim[1], err)
 			}
 			valid[claim] = true
 		}
 		found.Signed++
+		return nil
+	})
+	if err == nil && found.Signed == 0 {
+		err = errors.New("no entry has any provenance to check")
 	}
-	if lines.Err() == nil && found.Signed == 0 {
-		return found, errors.New("no entry has any provenance to check")
-	}
-	return found, lines.Err()
+	return found, err
 }
 
 // Recheck reports why a recorded provenance is not just what its signature says of a tool's definition.

@@ -138,7 +138,7 @@ func TestAudit(t *testing.T) {
 		t.Errorf("got %v, %v", found, err)
 	}
 	for _, edit := range [][2]string{{`"definition":"h"`, `"definition":"g"`}, {`"1.0.0"`, `"9.0.0"`}, {`"acme"`, `"other"`}, {`{`, `[`}} {
-		if _, err := (Trust{key}).Audit(strings.NewReader(line + strings.Replace(line, edit[0], edit[1], 1))); err == nil || !strings.Contains(err.Error(), "line 2") {
+		if _, err := (Trust{key}).Audit(strings.NewReader(line + strings.Replace(line, edit[0], edit[1], 1))); err == nil || !strings.Contains(err.Error(), " 2") {
 			t.Errorf("%q: got %v", edit, err)
 		}
 	}
