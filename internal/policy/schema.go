@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math/big"
 	"regexp"
 	"slices"
 	"strings"
@@ -182,8 +183,23 @@ func describe(faults []string, e *jsonschema.ValidationError) []string {
 	case *kind.Type, *kind.Required, *kind.AdditionalProperties, *kind.Enum, *kind.Const, *kind.DependentRequired,
 		*kind.MinLength, *kind.MaxLength, *kind.MinItems, *kind.MaxItems:
 		fault = k.LocalizedString(message.NewPrinter(language.English))
+	case *kind.Minimum:
+		fault = "is under the minimum of " + decimal(k.Want)
+	case *kind.Maximum:
+		fault = "is over the maximum of " + decimal(k.Want)
+	case *kind.ExclusiveMinimum:
+		fault = "must be more than " + decimal(k.Want)
+	case *kind.ExclusiveMaximum:
+		fault = "must be less than " + decimal(k.Want)
+	case *kind.Pattern:
+		fault = "does not match the pattern " + k.Want
 	default:
 		fault = "breaks the schema's " + strings.Join(append(k.KeywordPath(), "rule"), " ")
 	}
 	return append(faults, fmt.Sprintf("%.100s: %.200s", strings.Join(append([]string{"args"}, e.InstanceLocation...), "."), fault))
+}
+
+func decimal(n *big.Rat) string {
+	digits, _ := n.FloatPrec()
+	return n.FloatString(digits)
 }

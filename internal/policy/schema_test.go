@@ -32,7 +32,8 @@ func TestCheckArgs(t *testing.T) {
 		{`{"additionalProperties":false}`, `{"x":1}`, `'x' not allowed`},
 		{one(`{"type":"integer"}`), `{"v":1.0}`, ``},
 		{one(`{"type":"integer"}`), `{"v":"hunter2"}`, `args.v: got string, want integer`},
-		{one(`{"maximum":9007199254740992}`), `{"v":9007199254740993}`, `maximum`},
+		{one(`{"maximum":9007199254740992}`), `{"v":9007199254740993}`, `over the maximum of 9007199254740992`},
+		{one(`{"exclusiveMinimum":0.25}`), `{"v":0}`, `more than 0.25`},
 		{one(`{"multipleOf":0.01}`), `{"v":19.99}`, ``},
 		{one(`{"maximum":1}`), `{"v":1e99999999}`, `too large`},
 		{one(`{"pattern":"^a"}`), `{"v":"hunter2"}`, `pattern`},
@@ -51,6 +52,7 @@ func TestCheckArgs(t *testing.T) {
 		{one(`{"oneOf":[{"type":"null"},{"properties":{"a":{}}}]}`), `{"v":{"A":1}}`, `only by case`},
 		{one(`{"anyOf":[{"properties":{"id":{}}},{"properties":{"ID":{}}}]}`), `{"v":{"ID":1}}`, ``},
 		{one(`{"additionalProperties":{"type":"string"}}`), `{"v":{"http_proxy":"","HTTP_PROXY":""}}`, ``},
+		{`{"anyOf":[{"items":{"$ref":"#"}},{"items":{"$ref":"#"}}]}`, strings.Repeat(`[`, 20) + `"` + strings.Repeat("x", 1<<17) + `"` + strings.Repeat(`]`, 20), `too much work`},
 		{`{"oneOf":[{"properties":{"a":{"$ref":"#"}}},{"properties":{"a":{"$ref":"#"}}}]}`, strings.Repeat(`{"a":`, 99) + `1` + strings.Repeat(`}`, 99), `too much work`},
 	} {
 		err := withSchema(c.schema).CheckArgs(rawjson.Value(c.args))

@@ -16,7 +16,7 @@ var (
 	// envValue is a quoted value, which may span lines, or a bare one; and then a comment.
 	envValue = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`^(?:[ \t]*"((?s:[^"\\]|\\.)*)"[ \t]*(?:#.*)?|[ \t]*'([^']*)'[ \t]*(?:#.*)?|[ \t]*` + "`([^`]*)`" + `[ \t]*(?:#.*)?|` +
-			`[ \t]+#.*|[ \t]*([^"'` + "`" + `\s].*?)?(?:[ \t]+#.*)?[ \t]*)(?:\n|$)`)
+			`[ \t]+#.*|[ \t]*([^"'` + "`" + ` \t\n].*?)?(?:[ \t]+#.*)?[ \t]*)(?:\n|$)`)
 	})
 )
 

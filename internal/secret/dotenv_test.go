@@ -37,6 +37,7 @@ func TestParseEnv(t *testing.T) {
 // FuzzParseEnv writes what it has read in each way of quoting, and reads that again.
 func FuzzParseEnv(f *testing.F) {
 	f.Add("# a\nexport A = one two # b\r\nB=\"x\\n\\\"\" #\nC='raw\nline'\nD=`2`\nE=#\nA=", "a \"value\" #\\n$x")
+	f.Add("", "\fstarts with a form feed")
 	f.Fuzz(func(t *testing.T, text, value string) {
 		items, err := ParseEnv("v", text)
 		if err != nil || !utf8.ValidString(value) || strings.ContainsRune(value, 0) {
