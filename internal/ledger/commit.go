@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"runtime"
 	"slices"
 	"time"
 
+	"sluice/internal/process"
 	"sluice/internal/store"
 )
 
@@ -85,11 +85,10 @@ func (l *Ledger) wait(r *Record) error {
 
 func (l *Ledger) lead() {
 	l.mu.Lock()
-	// Under load, calls that are ready to run join first. With one processor, nothing else would make a batch.
-	for seen, yields := 0, 0; l.crowded && len(l.queue) > seen && yields < 4; yields++ {
-		seen = len(l.queue)
+	// Under load, calls that are ready to run join first. With few processors, nothing else would make a batch.
+	for yields := 0; l.crowded && yields < 4; yields++ {
 		l.mu.Unlock()
-		runtime.Gosched()
+		process.Yield()
 		l.mu.Lock()
 	}
 	batch := l.queue

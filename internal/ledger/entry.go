@@ -3,17 +3,18 @@ package ledger
 import (
 	"crypto/rand"
 	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/mod/sumdb/tlog"
 
 	"sluice/internal/rawjson"
 	"sluice/internal/store"
+	"sluice/internal/visible"
 )
 
 // Kind says what an entry is about.
@@ -114,10 +115,9 @@ const (
 func (l *Ledger) encode(r *Record) error {
 	r.Version, r.Time, r.Digest, r.detail = 1, time.Now().UnixMicro(), "", nil
 	for _, name := range [...]*string{&r.Caller, &r.Method, &r.Source, &r.Tool, &r.Status} {
-		if len(*name) > maxName {
-			*name = (*name)[:maxName] + "…"
+		if *name = visible.Clip(*name, maxName); !utf8.ValidString(*name) {
+			*name = strings.ToValidUTF8(*name, "\uFFFD")
 		}
-		*name = strings.ToValidUTF8(*name, "\uFFFD")
 	}
 	var detail []byte
 	if r.Payload != nil {
@@ -131,7 +131,7 @@ func (l *Ledger) encode(r *Record) error {
 		detail = append(append(detail, kept), keep...)
 	}
 	var err error
-	if r.leaf, err = r.appendJSON(make([]byte, 0, 256+2*len(r.Definition)+len(r.Data))); err != nil {
+	if r.leaf, err = r.appendJSON(make([]byte, 0, r.size())); err != nil {
 		return fmt.Errorf("encode a ledger entry: %w", err)
 	}
 	if len(r.leaf) > maxEntry {
@@ -157,7 +157,18 @@ func PayloadDigest(kind Kind, salt, payload []byte) string {
 	h.Write(salt)
 	h.Write(payload)
 	var sum [sha256.Size]byte
-	return "sha256:" + hex.EncodeToString(h.Sum(sum[:0]))
+	return rawjson.NameHash([sha256.Size]byte(h.Sum(sum[:0])))
+}
+
+// size is enough for the JSON of nearly any entry.
+func (e *Entry) size() int {
+	n := 120 + len(e.Provenance) + len(e.Data)
+	for _, text := range [...]string{e.Caller, e.Method, e.Source, e.Tool, e.Rule, e.Definition, e.Policy, e.Approval, e.Pass, e.Digest} {
+		if text != "" {
+			n += len(`,"definition":""`) + len(text)
+		}
+	}
+	return n
 }
 
 // appendJSON writes what json.Marshal would, without reflection: every call has two entries.

@@ -15,8 +15,12 @@ import (
 // the canonical form. Each use has a domain of its own, such as "sluice/pin/v1".
 func Digest(domain string, v Value) string {
 	b := append(append(make([]byte, 0, len(domain)+1+len(v)), domain...), 0)
-	sum := sha256.Sum256(AppendCanonical(b, v))
-	return "sha256:" + hex.EncodeToString(sum[:])
+	return NameHash(sha256.Sum256(AppendCanonical(b, v)))
+}
+
+// NameHash writes a hash as every digest is written.
+func NameHash(sum [sha256.Size]byte) string {
+	return string(hex.AppendEncode(append(make([]byte, 0, 72), "sha256:"...), sum[:]))
 }
 
 // Canonical returns the RFC 8785 form of v, except that a number which a
