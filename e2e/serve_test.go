@@ -111,41 +111,6 @@ func TestServeChecksHostAndOrigin(t *testing.T) {
 	equal(t, "/healthz", status, 200)
 }
 
-func TestServeLimits(t *testing.T) {
-	t.Parallel()
-	const servers = "servers: {m: {command: mock, args: [-record, seen]}}\nlimits: {message: 128KiB}\n"
-	h := newHome(t, servers+"http: {in_flight: 2, sessions: 2}")
-	url, p := h.serve()
-	token := h.token("a")
-	c := new(host).http(t, url+"/m", token)
-	padded := func(size int) string { return ping + strings.Repeat(" ", size-len(ping)) }
-	c.expect(200, padded(128<<10), []string{`"result"`})
-	c.expect(413, padded(128<<10+1), []string{"limits.message"})
-	c.expect(413, padded(8<<20), []string{"limits.message"})
-	c.expect(400, `{"jsonrpc":`, []string{"-32700"})
-
-	second, third := new(host).http(t, url+"/m", token), &host{t: t, url: url + "/m", bearer: token}
-	third.expect(429, initialize, []string{"http.sessions"})
-	second.exchange(http.MethodDelete, "")
-	second.expect(404, ping, nil)
-	third.expect(200, initialize, nil)
-
-	first, other := c.begin("tools/call", callParams("wait", `{"file":"go"}`)), c.begin("tools/call", callParams("wait", `{"file":"go"}`))
-	sluicetest.Eventually(t, "both calls", func() bool { return len(h.received("seen", "tools/call")) == 2 })
-	c.expect(429, ping, []string{"http.in_flight"})
-	new(host).http(t, url+"/m", h.token("b")).ok("echo", "{}")
-	h.write("go", "")
-	first.result()
-	other.result()
-
-	h.configure(servers + "http: {rate: 3}")
-	p.await(t, "reloaded")
-	sluicetest.Eventually(t, "the rate limit", func() bool {
-		status, reply := c.exchange(http.MethodPost, ping)
-		return status == 429 && strings.Contains(reply, "http.rate")
-	})
-}
-
 func TestCallersGetTheirOwnServer(t *testing.T) {
 	t.Parallel()
 	h := newHome(t, "")

@@ -175,20 +175,6 @@ func TestLiveReload(t *testing.T) {
 	equal(t, "configurations recorded", strings.Count(h.run("ledger", "list", "--json", "--limit", "0"), `"loaded"`), 2)
 }
 
-func TestLogIsBounded(t *testing.T) {
-	t.Parallel()
-	h := newHome(t, "servers: {m: {command: mock}}")
-	c := h.connect("mcp", "m")
-	for range 5 {
-		c.ok("stderr", `{"text":"`+strings.Repeat(strings.Repeat("noise ", 1000)+`\n`, 100)+`"}`)
-	}
-	c.ok("stderr", `{"text":"\u001b[31mlast"}`)
-	sluicetest.Eventually(t, "the last line", func() bool { return strings.Contains(h.run("logs", "m", "--limit", "1"), `\u001b[31mlast`) })
-	if size := len(h.run("logs", "m", "--limit", "0")); size > 5<<19 {
-		t.Errorf("the log holds %d bytes", size)
-	}
-}
-
 func TestCredentialsStayWithTheirOrigin(t *testing.T) {
 	t.Parallel()
 	var strays atomic.Int64

@@ -54,7 +54,7 @@ func (a *Admitted) run(ctx context.Context) (rawjson.Value, error) {
 		if a.Relayed() {
 			return a.relay(result, requests, upstream)
 		}
-		if round == maxRounds {
+		if round > maxRounds {
 			return nil, fmt.Errorf("the server still wanted input after %d rounds", maxRounds)
 		}
 		answers, err := a.Gather(ctx, requests)

@@ -77,7 +77,10 @@ func (g *Gate) listTasks(ctx context.Context, c *Call) (rawjson.Value, error) {
 	var tasks []rawjson.Value
 	for _, v := range views {
 		more := rawjson.Get(v.catalog.Capabilities, "tasks", "list") != nil && !v.mount.shared()
-		for pages, params := 0, mcp.Empty; more && pages < maxTaskPages; pages++ {
+		for pages, params := 0, mcp.Empty; more; pages++ {
+			if pages == maxTaskPages {
+				return nil, mcp.Errorf(mcp.OverLimit, "%s has over %d pages of tasks; list them at its own endpoint", v.mount.Name, maxTaskPages)
+			}
 			page, err := g.Call(ctx, &Call{Peer: c.Peer, Source: v.mount.Name, Method: c.Method, Name: c.Method, Params: params, Host: c.Host})
 			if err != nil {
 				return nil, err

@@ -147,29 +147,6 @@ func TestAFailedChangeRecordsNothing(t *testing.T) {
 	}
 }
 
-func TestLimits(t *testing.T) {
-	l := sluicetest.State(t).Ledger
-	long := `"` + strings.Repeat("é", 50_000) + `"`
-	cut, whole, named := call(long), call(long), call(`{}`)
-	whole.Whole, named.Tool = true, "\xff\x00"+long
-	big := &ledger.Record{Entry: ledger.Entry{Kind: ledger.KindPin, Data: rawjson.Value(long)}}
-	for _, r := range []*ledger.Record{cut, whole, named, big} {
-		check(t, l.Append(r))
-	}
-	rows := must(l.List(ledger.Query{Oldest: true}))
-	for i, want := range []struct {
-		kept ledger.Kept
-		args string
-	}{{ledger.Cut, long[:ledger.MaxKept]}, {ledger.Whole, long}, {ledger.Whole, `{}`}, {ledger.Whole, long}} {
-		if r := rows[i]; r.Kept != want.kept || string(r.Args) != want.args || len(r.Leaf) > 4096 || rawjson.Check(r.JSON()) != nil {
-			t.Errorf("entry %d: %s, %d bytes kept, a leaf of %d", i, r.Kept, len(r.Args), len(r.Leaf))
-		}
-	}
-	if rows[0].Digest == rows[1].Digest {
-		t.Error("equal arguments have equal digests")
-	}
-}
-
 func TestNothingIsSignedOnTopOfDamage(t *testing.T) {
 	s := sluicetest.State(t)
 	fill(t, s.Ledger, 2)

@@ -251,7 +251,7 @@ func (c *conn) fetchCatalog(key listKey, client *mcp.Client) (*gate.Catalog, err
 func (c *conn) pages(ctx context.Context, client *mcp.Client, m listMethod) ([]rawjson.Value, error) {
 	var pages []rawjson.Value
 	var params rawjson.Value
-	for size := 0; len(pages) < maxPages && size <= int(c.source.Limit); {
+	for size := 0; len(pages) < maxPages; {
 		page, err := c.ask(ctx, client, m.method, params)
 		if mcp.Code(err) != 0 && string(rawjson.Get(params, "cursor")) == `""` {
 			return pages, nil
@@ -266,12 +266,14 @@ func (c *conn) pages(ctx context.Context, client *mcp.Client, m listMethod) ([]r
 		if string(cursor) == `""` && len(pages) > 0 && slices.ContainsFunc(pages, func(p rawjson.Value) bool { return bytes.Equal(p, page) }) {
 			return pages, nil
 		}
-		if pages, size = append(pages, page), size+len(page); rawjson.IsNull(cursor) {
+		if pages, size = append(pages, page), size+len(page); size > int(c.source.Limit) {
+			return nil, fmt.Errorf("its pages together are over the limit of %s (limits.message)", c.source.Limit)
+		} else if rawjson.IsNull(cursor) {
 			return pages, nil
 		}
 		params = rawjson.Set(nil, cursor, "cursor")
 	}
-	return nil, errors.New("its pages do not end, or together are over limits.message")
+	return nil, fmt.Errorf("it has over %d pages", maxPages)
 }
 
 func entries(pages []rawjson.Value, m listMethod) (all []rawjson.Value) {

@@ -98,6 +98,9 @@ func (p *pool) do(ctx context.Context, r request) (*response, error) {
 	w.capped.N = maxHeader
 	for resp.Response == nil || resp.StatusCode < http.StatusOK {
 		if resp.Response, err = http.ReadResponse(w.reader, nil); err != nil { //nolint:bodyclose // finish and abort end it
+			if w.capped.N == 0 {
+				err = fmt.Errorf("the reply's headers are over the limit of %s", config.Size(maxHeader))
+			}
 			resp.abort()
 			return nil, &gate.Lost{Err: fmt.Errorf("the connection broke: %w", err)}
 		}

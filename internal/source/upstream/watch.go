@@ -90,8 +90,9 @@ func (c *conn) syncWatches(ctx context.Context) error {
 		return c.relisten(ctx, want)
 	}
 	for _, uri := range slices.Concat(want, c.watched) {
-		method, at := "resources/subscribe", slices.Index(c.watched, uri)
-		if wanted := slices.Contains(want, uri); wanted == (at >= 0) || strings.HasPrefix(uri, taskMark) {
+		method := "resources/subscribe"
+		at, watched := slices.BinarySearch(c.watched, uri)
+		if _, wanted := slices.BinarySearch(want, uri); wanted == watched || strings.HasPrefix(uri, taskMark) {
 			continue
 		} else if !wanted {
 			method, c.watched = "resources/unsubscribe", slices.Delete(c.watched, at, at+1)
@@ -99,8 +100,8 @@ func (c *conn) syncWatches(ctx context.Context) error {
 		if _, err := c.ask(ctx, nil, method, rawjson.Set(nil, rawjson.Quote(uri), "uri")); err != nil {
 			return err
 		}
-		if at < 0 {
-			c.watched = append(c.watched, uri)
+		if !watched {
+			c.watched = slices.Insert(c.watched, at, uri)
 		}
 	}
 	return nil
