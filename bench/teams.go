@@ -13,6 +13,7 @@ import (
 
 	"github.com/go-jose/go-jose/v4"
 
+	"sluice/internal/jws"
 	"sluice/internal/mcp"
 	"sluice/internal/rawjson"
 	"sluice/internal/sluicetest"
@@ -32,7 +33,7 @@ type team struct {
 	server    []string
 	collector string
 	issuer    string
-	signer    jose.Signer
+	key       ed25519.PrivateKey
 }
 
 func (e *env) newTeam() (t *team, err error) {
@@ -47,10 +48,8 @@ func (e *env) newTeam() (t *team, err error) {
 		fmt.Fprintf(w, `{"issuer":"http://%s","jwks_uri":"http://%[1]s/keys","keys":[%s]}`, r.Host, key)
 	}))
 	e.onClose(peer.Close)
-	t.issuer, t.collector = peer.URL, peer.URL
-	if t.signer, err = jose.NewSigner(jose.SigningKey{Algorithm: jose.EdDSA, Key: private}, nil); err == nil {
-		t.server, err = e.server(route{}, true, "")
-	}
+	t.issuer, t.collector, t.key = peer.URL, peer.URL, private
+	t.server, err = e.server(route{}, true, "")
 	return t, errors.Join(err, keyErr, jwkErr)
 }
 
@@ -107,12 +106,8 @@ func (t *team) holdStream(url, token string) error {
 }
 
 func (t *team) token(person int) (string, error) {
-	signed, err := t.signer.Sign(fmt.Appendf(nil, `{"iss":%q,"aud":"%s/mcp","sub":"person-%d@example.com","client_id":"editor","groups":%s,"exp":%d}`,
-		t.issuer, gatewayURL, person, rawjson.From([]string{"staff", "engineering", "on-call"}), time.Now().Add(time.Hour).Unix()))
-	if err != nil {
-		return "", err
-	}
-	return signed.CompactSerialize()
+	return jws.Sign(t.key, jws.Header{}, rawjson.Value(fmt.Appendf(nil, `{"iss":%q,"aud":"%s/mcp","sub":"person-%d@example.com","client_id":"editor","groups":%s,"exp":%d}`,
+		t.issuer, gatewayURL, person, rawjson.From([]string{"staff", "engineering", "on-call"}), time.Now().Add(time.Hour).Unix())))
 }
 
 // calls keeps 64 calls in flight, which the people make in turn.

@@ -3,19 +3,14 @@ package oauth
 import (
 	"cmp"
 	"context"
-	"crypto/ecdsa"
-	"crypto/ed25519"
 	"crypto/rand"
-	"crypto/rsa"
 	"errors"
 	"fmt"
 	"net/http"
 	"slices"
 	"time"
 
-	"github.com/go-jose/go-jose/v4"
-	"golang.org/x/crypto/ssh"
-
+	"sluice/internal/jws"
 	"sluice/internal/rawjson"
 	"sluice/internal/web"
 )
@@ -131,33 +126,17 @@ func text(object rawjson.Value, name string) string { return rawjson.Text(rawjso
 
 // assertion is the signed JWT with which a client proves that it has its key (RFC 7523).
 func (c client) assertion(issuer string) (string, error) {
-	key, _ := ssh.ParseRawPrivateKey([]byte(c.proof))
-	var algorithm jose.SignatureAlgorithm
-	switch k := key.(type) {
-	case *rsa.PrivateKey:
-		algorithm = jose.RS256
-	case *ecdsa.PrivateKey:
-		algorithm = map[int]jose.SignatureAlgorithm{256: jose.ES256, 384: jose.ES384, 521: jose.ES512}[k.Params().BitSize]
-	case ed25519.PrivateKey:
-		algorithm = jose.EdDSA
-	default:
+	key := jws.ParsePrivate([]byte(c.proof))
+	if key == nil {
 		return "", errors.New("auth.private_key is not an RSA, EC or Ed25519 key in PEM form, without a passphrase")
 	}
-	signer, err := jose.NewSigner(jose.SigningKey{Algorithm: algorithm, Key: jose.JSONWebKey{Key: key, KeyID: c.keyID}}, nil)
-	if err != nil {
-		return "", err
-	}
 	now := time.Now().Unix()
-	signed, err := signer.Sign(rawjson.From(struct {
+	return jws.Sign(key, jws.Header{KeyID: c.keyID}, struct {
 		Issuer   string `json:"iss"`
 		Subject  string `json:"sub"`
 		Audience string `json:"aud"`
 		ID       string `json:"jti"`
 		Issued   int64  `json:"iat"`
 		Expires  int64  `json:"exp"`
-	}{c.ID, c.ID, issuer, rand.Text(), now, now + 120}))
-	if err != nil {
-		return "", err
-	}
-	return signed.CompactSerialize()
+	}{c.ID, c.ID, issuer, rand.Text(), now, now + 120})
 }

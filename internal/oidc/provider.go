@@ -8,7 +8,6 @@ package oidc
 import (
 	"bytes"
 	"context"
-	"crypto"
 	"errors"
 	"fmt"
 	"net/http"
@@ -21,6 +20,7 @@ import (
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-json-experiment/json"
 
+	"sluice/internal/jws"
 	"sluice/internal/rawjson"
 	"sluice/internal/web"
 )
@@ -106,9 +106,7 @@ func fetch(issuer string) (*published, error) {
 		var key jose.JSONWebKey
 		// A key of a kind that we do not know must not spoil the others.
 		if key.UnmarshalJSON(text) == nil && key.IsPublic() && key.Use != "enc" {
-			if thumbprint, err := key.Thumbprint(crypto.SHA256); err == nil {
-				found.keys[key.KeyID+string(thumbprint)] = key
-			}
+			found.keys[key.KeyID+jws.Thumbprint(key.Key)] = key
 		}
 	}
 	return found, nil

@@ -3,8 +3,6 @@ package evidence
 import (
 	"cmp"
 	"crypto/ed25519"
-	"crypto/x509"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,6 +13,7 @@ import (
 
 	"sluice/internal/durable"
 	"sluice/internal/evidence/haidaa"
+	"sluice/internal/jws"
 	"sluice/internal/rawjson"
 	"sluice/internal/textfile"
 )
@@ -57,13 +56,10 @@ func readKey(path string) (ed25519.PrivateKey, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the signing key: %w", err)
 	}
-	if block, _ := pem.Decode(text); block != nil {
-		parsed, _ := x509.ParsePKCS8PrivateKey(block.Bytes)
-		if key, ok := parsed.(ed25519.PrivateKey); ok {
-			return key, nil
-		}
+	if key, ok := jws.ParsePrivate(text).(ed25519.PrivateKey); ok {
+		return key, nil
 	}
-	return nil, fmt.Errorf("%s is not an unencrypted Ed25519 key in PKCS #8 PEM; `openssl genpkey -algorithm ed25519` makes one", path)
+	return nil, fmt.Errorf("%s is not an unencrypted Ed25519 key in PEM; `openssl genpkey -algorithm ed25519` makes one", path)
 }
 
 // outbox is a folder that keeps each signed event from before it is sent. Nothing in it is ever removed.
