@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"crypto/ed25519"
 	"errors"
 	"fmt"
@@ -16,11 +18,13 @@ import (
 	"sluice/internal/evidence/notebook"
 	sluicehome "sluice/internal/home"
 	"sluice/internal/rawjson"
+	"sluice/internal/source/evidence"
 	"sluice/internal/store"
 )
 
 func init() {
 	register("evidence", evidenceSuite)
+	register("notebook", notebookSuite)
 	roles["notebook"] = fillNotebook
 }
 
@@ -30,9 +34,13 @@ const notebookRecords = 100_000
 func notebookWord(rank uint64) string { return "w" + strconv.FormatUint(rank, 36) + "x" }
 
 // fillNotebook admits and publishes signed observations of 60 words each, drawn
-// from 20,000 by Zipf's law, in the home that its argument names.
+// from 20,000 by Zipf's law, in the home that its argument names. Given a number too,
+// it makes that many, each citing the one before, and a project of a tenth as many.
 func fillNotebook(args []string) error {
-	h := sluicehome.At(args[0])
+	h, records, chained := sluicehome.At(args[0]), notebookRecords, len(args) > 1
+	if chained {
+		records, _ = strconv.Atoi(args[1])
+	}
 	cfg, err := config.Load(h.Config())
 	if err != nil {
 		return err
@@ -55,14 +63,18 @@ func fillNotebook(args []string) error {
 			return text.String()
 		}
 		var batch []*haidaa.Record
-		for i := 1; i <= notebookRecords; i++ {
+		var parents []string
+		for i := 1; i <= records; i++ {
 			payload := fmt.Appendf(nil, `{"node_type":%q,"attributes":{"title":"run%d %s","result":%q,"conditions":%q,"limitations":%q}}`,
 				haidaa.Observation, i, prose(7), prose(30), prose(12), prose(10))
-			body, err := author.NewBody(n.Namespace, nil, payload)
+			body, err := author.NewBody(n.Namespace, parents, payload)
 			if err != nil {
 				panic(err) // the payload is ours
 			}
-			if batch = append(batch, haidaa.NewRecord(author.Sign(body))); i%8192 == 8191 || i == notebookRecords {
+			if chained {
+				parents = []string{haidaa.EventID(body)}
+			}
+			if batch = append(batch, haidaa.NewRecord(author.Sign(body))); i%8192 == 8191 || i == records {
 				batches <- batch
 				batch = nil
 			}
@@ -73,7 +85,52 @@ func fillNotebook(args []string) error {
 			return err
 		}
 	}
-	return state.Close()
+	if chained {
+		err = fillProject(evidence.Connect(config.Evidence{}, state), records/10)
+	}
+	return errors.Join(err, state.Close())
+}
+
+const benchProject = "00000000-0000-4000-8000-000000000000"
+
+func fillProject(c *evidence.Connection, contributions int) error {
+	ctx := context.Background()
+	author, err := c.Author("local")
+	err = cmp.Or(err, c.Start(ctx, author, benchProject, haidaa.Action{
+		Operation: "start", Template: "research-v2", Title: "Bench", Objective: "Grow", Preset: "curated", Membership: haidaa.InviteOnly,
+	}))
+	for i := 0; i < contributions && err == nil; i++ {
+		k := &haidaa.Contribution{ID: haidaa.NewUUID(), Type: "claim", Title: fmt.Sprint("midnight ", i), Summary: "s", Content: notebookWord(uint64(i))}
+		err = c.Act(ctx, author, benchProject, func(rawjson.Value) haidaa.Action { return haidaa.Action{Operation: "contribute", Contribution: k} })
+	}
+	return err
+}
+
+// notebookSuite times the commands and tools whose work grows with the notebook.
+func notebookSuite(e *env) error {
+	return e.growth(1000, func(c *costs, n int) {
+		c.do(func() error { return c.fillNotebook(strconv.Itoa(n)) })
+		last := fmt.Sprintf("run%d ", n)
+		id := `{"event_id":` + string(rawjson.Get([]byte(c.time("evidence show 500", "run500 ")), "event_id")) + `}`
+		c.time("evidence list --limit 0", last)
+		c.time("evidence receipts", fmt.Sprintf(`"sequence":"%d"`, n))
+		c.time("evidence suppress 1 --yes", last)
+		c.time(fmt.Sprintf("evidence publish %d --yes", n), "run1 ")
+		c.time(`call evidence/haidaa_search_public_graph {"text":"w0x"}`, "words_matched")
+		c.time("call evidence/haidaa_get_event "+id, "run500 ")
+		c.time("call evidence/haidaa_get_context "+id, "run501 ")
+		c.time("call evidence/haidaa_network_summary {}", last)
+		c.time("evidence project log "+benchProject, "midnight 99")
+		c.time("evidence project set "+benchProject+" --listed --public", "")
+		c.time(`call evidence/haidaa_search_project_records {"query":"midnight"}`, "midnight 9")
+	})
+}
+
+func (h *home) fillNotebook(args ...string) error {
+	if out, err := h.program(append([]string{h.env.self, "notebook", h.dir}, args...)...).CombinedOutput(); err != nil {
+		return fmt.Errorf("fill the notebook: %w: %s", err, out)
+	}
+	return nil
 }
 
 func admitAndPublish(s *store.Store, n *notebook.Notebook, batch []*haidaa.Record) error {
@@ -96,11 +153,11 @@ func admitAndPublish(s *store.Store, n *notebook.Notebook, batch []*haidaa.Recor
 
 func evidenceSuite(e *env) error {
 	h, err := e.newHome("")
+	if err == nil {
+		err = h.fillNotebook()
+	}
 	if err != nil {
 		return err
-	}
-	if out, err := h.program(e.self, "notebook", h.dir).CombinedOutput(); err != nil {
-		return fmt.Errorf("fill the notebook: %w: %s", err, out)
 	}
 	return errors.Join(searchNotebook(e, h), verifyReceipts(h))
 }
