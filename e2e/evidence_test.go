@@ -180,6 +180,7 @@ func TestEvidenceCitesTheLedger(t *testing.T) {
 	equal(t, "the number of events", len(h.rows("evidence", "list")), 2)
 
 	call := slices.Collect(rawjson.Elements([]byte(h.run("evidence", "proof", observation, "--key", filepath.Join(h.dir, "ledger.pub")))))[0]
+	lacks(t, text(call, "ledger_key"), "\n")
 	equal(t, "the proven tool", text(call, "tool"), "m/write")
 	contains(t, h.run("ledger", "show", string(rawjson.Get(call, "seq"))), "sha256:", text(call, "result_digest"))
 	contains(t, c.ok("evidence__haidaa_get_context", evidenceID(observation)), "holds_for_embedded_key", text(call, "result_digest"))

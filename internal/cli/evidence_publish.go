@@ -26,7 +26,7 @@ func evidenceListCommand(a *app) *cobra.Command {
 	unpublished := cmd.Flags().Bool("unpublished", false, "only those that are not published")
 	after := cmd.Flags().Int64("after", 0, "start after this `SEQ`")
 	cmd.RunE = withNotebook(a, func(_ *cobra.Command, n *notebook.Notebook, _ []string) error {
-		records, err := n.Log(*after, max(l.limit, 0), *unpublished)
+		records, err := n.Log(*after, l.limit, *unpublished)
 		if err != nil {
 			return err
 		}

@@ -56,6 +56,9 @@ func evidenceVerifyCommand(a *app) *cobra.Command {
 			}
 			if last.Fault != nil && sound { // only the first failure's cause
 				fmt.Fprintf(a.err, "sluice: receipt %d: %s\n", count, visible.Line(last.Fault.Error()))
+				if !*many && bytes.Contains(raw, []byte("}\n{")) {
+					fmt.Fprintln(a.err, "sluice: for several receipts, one a line, add --chain")
+				}
 			}
 		})
 		switch {
@@ -123,11 +126,14 @@ func evidenceProofCommand(a *app) *cobra.Command {
 	}
 	keyArg := cmd.Flags().String("key", "", "the public `key` of the author's ledger, or a file that holds it (default: this home's)")
 	cmd.RunE = withConnection(a, func(cmd *cobra.Command, c *evidence.Connection, args []string) error {
+		if !haidaa.IsHash(args[0]) {
+			return usagef("name the record by its event_id, sha256:…; `sluice evidence show SEQ` prints that")
+		}
 		key, err := publicKeyArg(*keyArg)
 		if err != nil {
 			return err
 		}
-		calls, err := reader.CitedCalls(cmd.Context(), c.Library, args[0], cmp.Or(key, a.state.Ledger.FirstKey()))
+		calls, err := reader.CitedCalls(cmd.Context(), c.Library, args[0], cmp.Or(strings.TrimSpace(key), a.state.Ledger.FirstKey()))
 		if err != nil {
 			return err
 		}

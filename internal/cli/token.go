@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -54,6 +55,11 @@ func tokenCreate(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			for _, name := range only {
+				if known := sourceNames(a.config); !slices.Contains(known, name) { // it may be added later
+					a.say("sluice: there is no source %q yet; %s", name, config.Suggest(name, known))
+				}
+			}
 			t := token.Token{Name: args[0], Sources: only, Owner: who.Owner, Runtime: who.Runtime, Tenant: who.Tenant}
 			if lifetime > 0 {
 				t.Expires = time.Now().Add(lifetime.D())
@@ -87,7 +93,7 @@ func tokenList(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return list(a, l, all, []string{"ID", "NAME", "STATE", "EXPIRES", "SOURCES"}, func(t *token.Token) []string {
+			return list(a, l, all, []string{"ID", "NAME", "OWNER", "STATE", "EXPIRES", "SOURCES"}, func(t *token.Token) []string {
 				expires, reach := "never", "all"
 				if !t.Expires.IsZero() {
 					expires = localTime(t.Expires)
@@ -95,7 +101,7 @@ func tokenList(a *app) *cobra.Command {
 				if t.Sources != nil {
 					reach = strings.Join(t.Sources, ",")
 				}
-				return []string{t.ID, t.Name, t.State(), expires, reach}
+				return []string{t.ID, t.Name, t.Owner, t.State(), expires, reach}
 			})
 		},
 	}

@@ -118,7 +118,7 @@ func isSecret(name, value string) bool {
 
 // afterShortFlag judges the value of -t, -k, -p or -s, which as often take a transport, a port or a project.
 func afterShortFlag(name, value string) bool {
-	if len(name) != 1 || !strings.Contains("tkps", strings.ToLower(name)) || !strings.ContainsFunc(value, unicode.IsLetter) {
+	if len(name) != 1 || !strings.ContainsAny(name, "tkpsTKPS") || !strings.ContainsFunc(value, unicode.IsLetter) {
 		return false
 	}
 	hexOrUUID := len(value) >= 16 && strings.Trim(value, "0123456789abcdefABCDEF-") == ""

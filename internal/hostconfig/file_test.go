@@ -182,6 +182,7 @@ func TestBadFilesNameTheCause(t *testing.T) {
 		{"a.json", `{"k": "hunter2", "k": 1}`, "duplicate"},
 		{"a.json", "\xff\xfe{\x00}\x00", "UTF-16"},
 		{"a.json", "{\"caf\xe9\": 1}", "save it as UTF-8"},
+		{"a.json", "// a\r{\"k\": 1}", "LF or CRLF"},
 		{"a.json", "[]", "not a JSON object"},
 		{"a.toml", "\nk = hunter2", "line 2"},
 	} {

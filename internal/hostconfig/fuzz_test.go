@@ -8,6 +8,8 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"github.com/tailscale/hujson"
+
 	"sluice/internal/config"
 	"sluice/internal/rawjson"
 )
@@ -39,8 +41,11 @@ var marker = regexp.MustCompile(`(?m)^\s*(?://|#) (\w+)$`)
 func comesBack(t *testing.T, hosts []*Host, name, text string) {
 	f := &File{path: name, Raw: []byte(text)}
 	var err error
-	if _, f.Value, err = f.parse(f.Raw); err != nil || !utf8.Valid(rawjson.Canonical(f.Value)) || rawjson.Check(f.Value) != nil {
+	if _, f.Value, err = f.parse(f.Raw); err != nil || rawjson.Check(f.Value) != nil {
 		return
+	}
+	if plain, err := hujson.Minimize([]byte(strings.TrimPrefix(text, bom))); err == nil && name == "a.json" && !same(plain, f.Value) {
+		t.Fatalf("it was read as %s, want %s", f.Value, plain)
 	}
 	var edits []Edit
 	for _, e := range (Place{Path: name}).Entries(hosts, f) {

@@ -58,6 +58,8 @@ var stringOrComment = compile(`(?s)"(?:[^"\\]|\\.)*"|//[^\n]*|/\*.*?\*/`)
 func (d *jsonDocument) parseCommented(text []byte) (err error) {
 	if errors.Is(rawjson.CheckLoose(stringOrComment().ReplaceAll(text, nil)), rawjson.ErrTooDeep) {
 		return rawjson.ErrTooDeep // before the parser, which has no limit, runs out of stack
+	} else if bytes.Count(text, []byte("\r")) > bytes.Count(text, []byte("\r\n")) { // a comment would run on past it
+		return errors.New("a line ends with CR alone; save it with LF or CRLF line endings")
 	}
 	text = append(slices.Clip(text), '\n') // the parser wants one after a last comment
 	if d.root, err = hujson.Parse(text); err != nil {

@@ -20,7 +20,7 @@ func TestLimits(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer traces.Close()
+	defer traces.Close() //nolint:errcheck // it never fails
 	defer close(answer)
 	observe := Observer(nil, traces, false)
 	call := func() {
