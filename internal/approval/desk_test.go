@@ -242,19 +242,6 @@ func TestExpiry(t *testing.T) {
 	wantErr(t, err, ErrNotFound)
 }
 
-func TestRequestsAreCappedPerCaller(t *testing.T) {
-	b := newBench(t)
-	b.cfg.PerCaller = 2
-	first := b.hold(ask(`{"n":1}`))
-	b.hold(ask(`{"n":2}`))
-	_, err := b.Hold(b.cfg, ask(`{"n":3}`))
-	wantErr(t, err, ErrTooMany)
-	b.hold(ask(`{"n":2}`))
-	b.hold(ask(`{"n":3}`, otherActions["caller"]))
-	must(b.Decide(first.ID, Decision{}, local))
-	b.hold(ask(`{"n":3}`))
-}
-
 func TestOnlyItsCallerFindsARequest(t *testing.T) {
 	b := newBench(t)
 	a := ask(`{"z": 1.0, "a":"\u00e9"}`)

@@ -13,6 +13,8 @@ import (
 const maxForm = 8 << 10
 
 const (
+	formIntro = "Sluice is holding this call for your approval.\n\n"
+
 	formOnce   = "this call only"
 	formHour   = "this tool for an hour"
 	formAlways = "this tool always"
@@ -29,7 +31,7 @@ func (r *Request) Form() rawjson.Value {
 	if r.State != Pending || !r.HostForm || r.Signed || r.Args == nil || len(r.Args) > maxForm {
 		return nil
 	}
-	message := "Sluice is holding this call for your approval.\n\n" + r.Text()
+	message := formIntro + r.Text()
 	if len(message) > maxForm {
 		return nil
 	}

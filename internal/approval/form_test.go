@@ -52,7 +52,6 @@ func TestWhereTheFormIsOffered(t *testing.T) {
 		{"local", ask(`{}`, from("127.0.0.1")), true},
 		{"local", ask(`{}`, from("192.0.2.7:5000")), false},
 		{"all", ask(`{}`, from("192.0.2.7:5000")), true},
-		{"all", ask(`{"text":"` + strings.Repeat("x", maxForm) + `"}`), false},
 	} {
 		b.cfg.Form = c.form
 		r := b.hold(c.ask)

@@ -16,6 +16,7 @@ import (
 	"sluice/internal/policy"
 	"sluice/internal/rawjson"
 	"sluice/internal/store"
+	"sluice/internal/visible"
 )
 
 const (
@@ -254,8 +255,11 @@ func makeRoom(tx *store.Tx, cfg config.Approvals, r *Request, size int) error {
 	if err != nil {
 		return err
 	}
-	if count >= int64(cfg.PerCaller) || count > 0 && held+int64(size) > maxHeld {
-		return fmt.Errorf("%w (%d); a person must answer some with `sluice approvals`", ErrTooMany, count)
+	const remedy = "a person must answer some with `sluice approvals`"
+	if count >= int64(cfg.PerCaller) {
+		return fmt.Errorf("%w (approvals.per_caller is %d); %s", ErrTooMany, cfg.PerCaller, remedy)
+	} else if count > 0 && held+int64(size) > maxHeld {
+		return fmt.Errorf("%w (with this one they would be over %s); %s", ErrTooMany, visible.Size(maxHeld), remedy)
 	}
 	return setTarget(tx, r.Source, r.Target)
 }

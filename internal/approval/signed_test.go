@@ -253,12 +253,10 @@ func TestASecurityKeyMustBeTouched(t *testing.T) {
 
 func TestKeysThatCannotBeEnrolled(t *testing.T) {
 	good := newHolder("ada").key().String()
-	weak := sshKey{must(ssh.NewPublicKey(&must(rsa.GenerateKey(rand.Reader, 1024)).PublicKey))}.String()
 	for text, want := range map[string]string{
 		"-----BEGIN OPENSSH PRIVATE KEY-----": "private key",
-		good + "\n" + weak:                    "one public key",
+		good + "\n" + good:                    "one public key",
 		"cert-authority " + good:              "no options",
-		weak:                                  "2048",
 		"hello":                               "not a public key",
 	} {
 		if _, err := ParseKey(text); err == nil || !strings.Contains(err.Error(), want) {

@@ -34,13 +34,17 @@ func Prompt(question string) (string, error) {
 		return "", err
 	}
 	defer term.Restore(int(tty.Fd()), state) //nolint:errcheck // there is nothing else to try
-	typed := bufio.NewReaderSize(tty, 64<<10)
-	line, err := term.NewTerminal(console{typed, os.Stderr}, "").ReadPassword(question + " ")
+	return readHidden(tty, os.Stderr, question)
+}
+
+func readHidden(keyboard io.Reader, screen io.Writer, question string) (string, error) {
+	typed := bufio.NewReaderSize(keyboard, 64<<10)
+	line, err := term.NewTerminal(console{typed, screen}, "").ReadPassword(question + " ")
 	if err != nil {
 		return "", errors.New("nothing was entered")
 	}
 	if rest, _ := typed.Peek(typed.Buffered()); len(bytes.TrimSpace(rest)) > 0 || len(line) >= maxLine {
-		return "", errors.New("that is more than the prompt's one line; give it on stdin")
+		return "", errors.New("that is more than the prompt's one line of 4,095 bytes; give it on stdin")
 	}
 	return line, nil
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // maxExported bounds one entry with its arguments, which a held call keeps whole.
-const maxExported = 256 << 20
+const maxExported = 128 << 20
 
 // EachExported calls f for the entries that `ledger export` or `ledger list --json`
 // printed, one at a time. An error says which entry it is about.

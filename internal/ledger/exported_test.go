@@ -31,7 +31,7 @@ func TestExportedEntriesInEitherForm(t *testing.T) {
 
 func TestLimitOfAnExportedEntry(t *testing.T) {
 	spaces := strings.Repeat(" ", maxExported)
-	limit.Refuses(t, "One entry of an export that is checked", 256<<20, "over the limit of 256 MiB", func(n int) error {
+	limit.Refuses(t, "One entry of an export that is checked", 128<<20, "over the limit of 128 MiB", func(n int) error {
 		const head = `{"kind":"call"`
 		entry := io.MultiReader(strings.NewReader(head), strings.NewReader(spaces[:n-len(head)-1]), strings.NewReader("}\n"))
 		return EachExported(entry, func(rawjson.Value) error { return nil })

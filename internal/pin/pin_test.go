@@ -16,6 +16,7 @@ import (
 	"sluice/internal/ledger"
 	"sluice/internal/rawjson"
 	"sluice/internal/sluicetest"
+	"sluice/internal/sluicetest/seed"
 	"sluice/internal/store"
 )
 
@@ -102,6 +103,8 @@ func (p *process) expectHistory(want ...string) {
 		p.Fatalf("the ledger holds %q, want %q", got, want)
 	}
 }
+
+func TestMain(m *testing.M) { seed.Main(m) }
 
 func TestHashIgnoresOnlySpelling(t *testing.T) {
 	hash := func(members string) string { return NewItem(Tool, "a", []byte(`{"name":"a"`+members+`}`)).Hash }

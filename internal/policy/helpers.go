@@ -49,7 +49,7 @@ func helpers() []cel.EnvOption {
 const (
 	errNotInRange plainError = "inNetwork takes an IP address and a range such as 10.0.0.0/8"
 	errRelative   plainError = "a path must be absolute, or start with ~/"
-	errUnresolved plainError = "a path cannot be followed to one place"
+	errUnresolved plainError = "a path cannot be followed to one place, within 4,096 bytes and 40 links"
 	errURL        plainError = "a URL must be absolute, with a plain ASCII host name or IP address"
 )
 

@@ -10,7 +10,10 @@ import (
 
 	"sluice/internal/config"
 	"sluice/internal/rawjson"
+	"sluice/internal/sluicetest/seed"
 )
+
+func TestMain(m *testing.M) { seed.Main(m) }
 
 type failer interface {
 	Helper()

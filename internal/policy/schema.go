@@ -81,7 +81,7 @@ func (s *schema) validate(args rawjson.Value) error {
 		return nil //nolint:nilerr // a broken schema does not disable its tool
 	}
 	if hasHugeNumber(args) {
-		return errors.New("a number in the arguments is too long or too large to check against the tool's schema")
+		return errors.New("a number in the arguments is too long or too large to check against the tool's schema; the limits are 1,000 characters and an exponent of 999")
 	}
 	value, err := jsonschema.UnmarshalJSON(bytes.NewReader(args))
 	if err == nil {

@@ -112,6 +112,7 @@ func TestTheShortcutAgreesWithTheValidator(t *testing.T) {
 			t.Fatal(err)
 		}
 		reference, checked := c.MustCompile("test:///s"), withSchema(text)
+		checked.Source.Builtin = true // or a null would pass for a missing argument
 		for range 20 {
 			args := []byte(value(t, 2))
 			instance, _ := jsonschema.UnmarshalJSON(bytes.NewReader(args))

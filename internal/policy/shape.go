@@ -18,7 +18,7 @@ type shape struct {
 
 	kinds  []byte // as kindOfValue gives them; nil for any
 	enum   []rawjson.Value
-	limits []limit
+	limits []bound
 
 	describesMembers bool // it has properties, if only an empty set
 	properties       []property
@@ -31,8 +31,8 @@ type shape struct {
 	maybe, maybeInside []*shape
 }
 
-// limit bounds an integer, or the length of a string or array.
-type limit struct {
+// A bound limits an integer, or the length of a string or array.
+type bound struct {
 	kind  byte
 	n     int64
 	upper bool
@@ -76,7 +76,7 @@ func (b *shaper) fill(s *shape, raw rawjson.Value) {
 		case "minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems":
 			n, ok := rawjson.Int(v)
 			kind := map[string]byte{"imum": '0', "Length": '"', "Items": '['}[keyword[len("min"):]]
-			s.partial, s.limits = s.partial || !ok, append(s.limits, limit{kind, n, strings.HasPrefix(keyword, "max")})
+			s.partial, s.limits = s.partial || !ok, append(s.limits, bound{kind, n, strings.HasPrefix(keyword, "max")})
 		case "properties":
 			s.describesMembers = true
 			for name, sub := range rawjson.Members(v) {

@@ -90,7 +90,7 @@ func (w *walker) inside(parent, s *shape, v rawjson.Value) bool {
 	return w.walk(s, s, v, 0)
 }
 
-func (l limit) holds(kind byte, v rawjson.Value) bool {
+func (l bound) holds(kind byte, v rawjson.Value) bool {
 	n, sure := int64(0), true
 	switch {
 	case kind != l.kind:

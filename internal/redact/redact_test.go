@@ -3,11 +3,9 @@ package redact
 import (
 	"encoding/base64"
 	"errors"
-	"flag"
 	"fmt"
 	"math/rand/v2"
 	"net/url"
-	"os"
 	"strings"
 	"testing"
 	"unicode/utf16"
@@ -15,16 +13,12 @@ import (
 	"pgregory.net/rapid"
 
 	"sluice/internal/rawjson"
+	"sluice/internal/sluicetest/seed"
 )
 
 const letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
-func TestMain(m *testing.M) {
-	if err := flag.Set("rapid.seed", "1"); err != nil {
-		panic(err)
-	}
-	os.Exit(m.Run())
-}
+func TestMain(m *testing.M) { seed.Main(m) }
 
 // made returns n characters of an alphabet, the same each time.
 func made(alphabet string, n int) string {

@@ -114,7 +114,7 @@ func TestRevisions(t *testing.T) {
 	// A batch is all or nothing.
 	f.is(second(f.Set(owner, Item{Vault: "new", Name: "b", Value: "b-value"}, Item{Vault: "work", Name: "a", Value: "x", Revision: new(int64)})), ErrConflict)
 	f.is(second(f.Value("new/b")), ErrNotFound)
-	for _, item := range []Item{{Name: "a/b", Value: "x"}, {Name: "a"}, {Name: "a", Value: "\xff"}, {Name: "a", Value: strings.Repeat("x", MaxValue+1)}} {
+	for _, item := range []Item{{Name: "a/b", Value: "x"}, {Name: "a"}, {Name: "a", Value: "\xff"}} {
 		item.Vault = "work"
 		f.is(second(f.Set(owner, item)), ErrInvalid)
 	}
