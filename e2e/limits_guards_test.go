@@ -11,8 +11,8 @@ import (
 	"sluice/internal/sluicetest/limit"
 )
 
-// complaint runs sluice, and returns what it said if it failed.
-func (h *home) complaint(stdin string, args ...string) error {
+// objection runs sluice, and returns what it said if it failed.
+func (h *home) objection(stdin string, args ...string) error {
 	if o := h.try(stdin, args...); o.status != 0 {
 		return errors.New(o.stderr)
 	}
@@ -24,17 +24,17 @@ func paddedTo(n int, text string) string { return text + strings.Repeat("\n", n-
 func TestLimitsOfVaultCommands(t *testing.T) {
 	t.Parallel()
 	h, x := newHome(t, ""), func(n int) string { return strings.Repeat("x", n) }
-	limit.Refuses(t, "A secret's value", 256<<10, "256 KiB", func(n int) error { return h.complaint(x(n)+"\r\n", "secret", "set", "work/long") })
-	limit.Refuses(t, "The name of a vault, a secret or a chat", 200, "200 bytes", func(n int) error { return h.complaint("value", "secret", "set", x(n)+"/"+x(n)) })
-	limit.Refuses(t, "A .env file", 16<<20, "16 MiB", func(n int) error { return h.complaint(paddedTo(n, "A_TOKEN=one"), "secret", "import", "env", "-") })
+	limit.Refuses(t, "A secret's value", 256<<10, "256 KiB", func(n int) error { return h.objection(x(n)+"\r\n", "secret", "set", "work/long") })
+	limit.Refuses(t, "The name of a vault, a secret or a chat", 200, "200 bytes", func(n int) error { return h.objection("value", "secret", "set", x(n)+"/"+x(n)) })
+	limit.Refuses(t, "A .env file", 16<<20, "16 MiB", func(n int) error { return h.objection(paddedTo(n, "A_TOKEN=one"), "secret", "import", "env", "-") })
 	limit.Refuses(t, "Members of a chat", 100, "1 to 99 members besides you", func(n int) error {
 		args := []string{"chat", "create", "--name", "all"}
 		for i := range n - 1 {
 			args = append(args, fmt.Sprint("agent", i))
 		}
-		return h.complaint("", args...)
+		return h.objection("", args...)
 	})
-	limit.Refuses(t, "A chat message", 64<<10, "64 KiB", func(n int) error { return h.complaint(x(n), "chat", "send", "all") })
+	limit.Refuses(t, "A chat message", 64<<10, "64 KiB", func(n int) error { return h.objection(x(n), "chat", "send", "all") })
 }
 
 func TestLimitsOfVaultTools(t *testing.T) {
@@ -78,8 +78,8 @@ func TestLimitsOfKeyFiles(t *testing.T) {
 	h := newHome(t, "")
 	h.run("publisher", "keygen", "a")
 	h.run("publisher", "keygen", "b")
-	limit.Refuses(t, "A publisher's name", 100, "100 bytes", func(n int) error { return h.complaint("", "trust", "add", strings.Repeat("x", n), "a.pub", "--yes") })
+	limit.Refuses(t, "A publisher's name", 100, "100 bytes", func(n int) error { return h.objection("", "trust", "add", strings.Repeat("x", n), "a.pub", "--yes") })
 	limit.Refuses(t, "A publisher's or an approver's key file", 64<<10, "64 KiB", func(n int) error {
-		return h.complaint("", "trust", "add", "acme", h.write("padded", paddedTo(n, h.read("b.pub"))), "--yes")
+		return h.objection("", "trust", "add", "acme", h.write("padded", paddedTo(n, h.read("b.pub"))), "--yes")
 	})
 }
