@@ -19,7 +19,8 @@ import (
 
 func init() { roles["server"] = runServer }
 
-// server answers at once. Its echo is read-only, its write is not, and fetch returns a payload.
+// server answers at once. Its echo is read-only, its write is not, fetch returns a payload,
+// and the fourth tool, mirror, has its arguments for a result.
 type server struct {
 	list     rawjson.Value
 	payloads sync.Map
@@ -55,13 +56,17 @@ func runServer(args []string) error {
 }
 
 func toolList(n int) rawjson.Value {
-	const schema = `{"type":"object","properties":{"text":{"type":"string","description":"The text to work on."},` +
+	const open = `{"type":"object","properties":{"rows":{"type":"array","items":{"type":["object","array","integer"],` +
+		`"properties":{"id":{"type":"integer"},"name":{"type":"string"}}}},"table":{"type":"object","additionalProperties":{"type":"integer"}}}}`
+	const plain = `{"type":"object","properties":{"text":{"type":"string","description":"The text to work on."},` +
 		`"bytes":{"type":"integer","minimum":0,"description":"How much of it to return."}},"required":["text"],"additionalProperties":false}`
 	var tools []rawjson.Value
 	for i := range n {
-		name := fmt.Sprint("tool_", i)
+		name, schema := fmt.Sprint("tool_", i), plain
 		if i < 3 {
 			name = []string{"echo", "write", "fetch"}[i]
+		} else if i == 3 {
+			name, schema = "mirror", open
 		}
 		tools = append(tools, fmt.Appendf(nil, `{"name":%q,"description":"Does the job of %[1]s on a text, and returns what came of it. Use it when the task calls for that.",`+
 			`"inputSchema":%s,"annotations":{"readOnlyHint":%t}}`, name, schema, name != "write"))
@@ -98,7 +103,9 @@ func (s *server) answer(line []byte) [][]byte {
 
 func (s *server) call(tool string, args rawjson.Value) rawjson.Value {
 	text := rawjson.Get(args, "text")
-	if tool != "fetch" {
+	if tool == "mirror" {
+		return args
+	} else if tool != "fetch" {
 		return slices.Concat([]byte(`{"content":[{"type":"text","text":`), text, []byte(`}]}`))
 	}
 	result, made := s.payloads.Load(string(args))

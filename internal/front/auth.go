@@ -43,7 +43,7 @@ func (c Credentials) URL() string {
 }
 
 // Body reads the request's body.
-func (c Credentials) Body() ([]byte, error) { return c.x.body(c.x.settings.Limits.Message) }
+func (c Credentials) Body() ([]byte, error) { return c.x.body("", c.x.settings.Limits.Message) }
 
 // Challenge is an Authenticator's error that chooses the response.
 type Challenge struct {

@@ -17,23 +17,23 @@ func (s *session) serveBatch(ctx context.Context, batch []byte, id *Identity, ou
 	if err := rawjson.Check(batch); err != nil {
 		return mcp.Response(nil, nil, mcp.Errorf(mcp.ParseError, "the batch is not acceptable JSON: %v", err)).AppendTo(nil)
 	}
-	elements := slices.Collect(rawjson.Elements(batch))
-	if len(elements) == 0 || len(elements) > maxBatch {
+	elements, within := rawjson.AtMost(batch, maxBatch)
+	if len(elements) == 0 || !within {
 		return mcp.Response(nil, nil, mcp.Errorf(mcp.InvalidRequest, "a batch must hold 1 to %d messages", maxBatch)).AppendTo(nil)
 	}
 	replies := make([]rawjson.Value, len(elements))
 	for i, element := range elements {
-		m, err := mcp.Parse(element)
-		if err == nil && (m.Method == "initialize" || isModern(&m)) {
+		r := &request{identity: id, out: out}
+		err := r.parse(element)
+		if err == nil && (r.Method == "initialize" || r.isModern()) {
 			err = mcp.Errorf(mcp.InvalidRequest, "this request cannot be part of a batch")
 		}
 		switch {
 		case err != nil:
-			replies[i] = mcp.Response(m.ID, nil, err).AppendTo(nil)
-		case !m.IsRequest():
-			s.take(&m)
+			replies[i] = mcp.Response(r.ID, nil, err).AppendTo(nil)
+		case !r.IsRequest():
+			s.take(&r.Message)
 		default:
-			r := &request{Message: m, identity: id, out: out}
 			if response := s.serve(s.begin(ctx, r), r); response != nil {
 				replies[i] = response.AppendTo(nil)
 			}

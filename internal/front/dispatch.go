@@ -21,16 +21,22 @@ var (
 	legacyOnly = []string{"initialize", "ping", "logging/setLevel", "resources/subscribe", "resources/unsubscribe", "tasks/result", "tasks/list"}
 )
 
-func isModern(m *mcp.Message) bool {
-	meta := rawjson.Get(m.Params, "_meta")
-	return m.Method == "server/discover" || rawjson.Get(meta, mcp.MetaVersion) != nil || rawjson.Get(meta, mcp.MetaCapabilities) != nil
+// parse reads a message into r. It finds _meta once, since each search passes over the arguments.
+func (r *request) parse(b []byte) (err error) {
+	r.Message, err = mcp.Parse(b)
+	r.meta = rawjson.Get(r.Params, "_meta")
+	return err
+}
+
+func (r *request) isModern() bool {
+	return r.Method == "server/discover" || rawjson.Get(r.meta, mcp.MetaVersion) != nil || rawjson.Get(r.meta, mcp.MetaCapabilities) != nil
 }
 
 func (r *request) dispatch(ctx context.Context) (rawjson.Value, error) {
 	if err := mcp.CheckParams(r.Params); err != nil {
 		return nil, err
 	}
-	if r.headers != nil || isModern(&r.Message) {
+	if r.headers != nil || r.isModern() {
 		return r.serveModern(ctx)
 	}
 	return r.serveLegacy(ctx)
@@ -114,8 +120,7 @@ func (r *request) initialize(ctx context.Context) (rawjson.Value, error) {
 }
 
 // checkMeta refuses a modern request that does not describe itself.
-func checkMeta(params rawjson.Value) error {
-	meta := rawjson.Get(params, "_meta")
+func checkMeta(meta rawjson.Value) error {
 	version := rawjson.Get(meta, mcp.MetaVersion)
 	if version.Kind() != '"' || rawjson.Get(meta, mcp.MetaCapabilities).Kind() != '{' {
 		return mcp.Errorf(mcp.InvalidParams, "params._meta needs %s and %s", mcp.MetaVersion, mcp.MetaCapabilities)
@@ -132,10 +137,10 @@ func unsupported(version string) error {
 }
 
 func (r *request) serveModern(ctx context.Context) (result rawjson.Value, err error) {
-	if err := checkMeta(r.Params); err != nil {
+	if err := checkMeta(r.meta); err != nil {
 		return nil, err
 	}
-	s, meta := r.session, rawjson.Get(r.Params, "_meta")
+	s, meta := r.session, r.meta
 	r.client, r.logLevel = s.newClient(true, rawjson.Get(meta, mcp.MetaCapabilities)), rawjson.Text(rawjson.Get(meta, mcp.MetaLogLevel))
 	peer := s.peerFor(r.identity, r.client, nil)
 	var ttl time.Duration

@@ -1,10 +1,8 @@
 package front
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -46,6 +44,7 @@ type HTTP struct {
 	watcher *watcher
 	limiter atomic.Pointer[limiter]
 	ready   readiness
+	bodies  bodies
 
 	mu       sync.Mutex
 	callers  map[string]*caller
@@ -53,8 +52,6 @@ type HTTP struct {
 }
 
 const (
-	// bufferedBody is the most that is read of a body before its sender is known.
-	bufferedBody = 64 << 10
 	readTimeout  = 2 * time.Minute
 	writeTimeout = 2 * time.Minute
 )
@@ -72,6 +69,7 @@ func (h *HTTP) Serve(ctx context.Context, ln net.Listener) error {
 	defer abort(nil)
 	h.serving, h.watcher = serving, newWatcher(serving, h.Gate)
 	h.callers, h.sessions = map[string]*caller{}, map[string]*httpSession{}
+	h.bodies.held = map[string]int{}
 	other := h.Other
 	if other == nil {
 		other = http.NotFoundHandler()
@@ -116,7 +114,8 @@ func (h *HTTP) Serve(ctx context.Context, ln net.Listener) error {
 
 func (h *HTTP) router(other fasthttp.RequestHandler) fasthttp.RequestHandler {
 	return func(c *fasthttp.RequestCtx) {
-		x := &exchange{RequestCtx: c, settings: h.Gate.Config(), conn: c.Conn().(*conn)}
+		x := &exchange{RequestCtx: c, settings: h.Gate.Config(), conn: c.Conn().(*conn), bodies: &h.bodies}
+		defer x.hold(0)
 		defer x.skipBody()
 		if h.ready.leaving.Load() {
 			c.SetConnectionClose() // so that the next request is balanced afresh
@@ -137,7 +136,7 @@ func (h *HTTP) router(other fasthttp.RequestHandler) fasthttp.RequestHandler {
 		case err != nil:
 			x.refuse(http.StatusForbidden, "%v; list it under http.hosts or http.origins in sluice.yaml", err)
 		case !isMCP:
-			if _, err := x.body(1 << 20); err != nil {
+			if _, err := x.body("", 1<<20); err != nil {
 				x.refuse(http.StatusRequestEntityTooLarge, "the body is too large, or broke off")
 				return
 			}
@@ -198,50 +197,15 @@ type exchange struct {
 	read    []byte
 	readErr error
 	wasRead bool
+	// holds is how many bytes of bodies the request has, in the name of holder.
+	bodies *bodies
+	holder string
+	holds  int
 	// modern and answers say what the body holds: a modern request, or no request at all.
 	modern, answers bool
 }
 
 func (x *exchange) header(name string) string { return string(x.Request.Header.Peek(name)) }
-
-// body reads the body, once, into memory that outlasts the request.
-func (x *exchange) body(limit config.Size) ([]byte, error) {
-	if x.wasRead {
-		return x.read, x.readErr
-	}
-	stream, length := x.RequestBodyStream(), x.Request.Header.ContentLength()
-	switch {
-	case length > int(limit):
-		return nil, &mcp.TooLarge{Limit: limit}
-	case stream == nil:
-		x.read = bytes.Clone(x.Request.Body())
-	case length >= 0:
-		x.read = make([]byte, length)
-		_, x.readErr = io.ReadFull(stream, x.read)
-	default:
-		if x.read, x.readErr = io.ReadAll(io.LimitReader(stream, int64(limit)+1)); len(x.read) > int(limit) {
-			return nil, &mcp.TooLarge{Limit: limit}
-		}
-	}
-	if x.wasRead = true; x.readErr != nil {
-		x.SetConnectionClose()
-	}
-	x.Request.SetBodyRaw(x.read)
-	return x.read, x.readErr
-}
-
-// skipBody reads past the body of a refused request, for a moment: a client
-// that is still writing would see a reset instead of the refusal.
-func (x *exchange) skipBody() {
-	stream := x.RequestBodyStream()
-	if x.wasRead || stream == nil || x.Request.Header.ContentLength() == 0 || x.Hijacked() {
-		return
-	}
-	_ = x.conn.SetReadDeadline(time.Now().Add(time.Second))
-	if _, err := io.Copy(io.Discard, stream); err != nil {
-		x.SetConnectionClose()
-	}
-}
 
 // crossOrigin lets a listed origin's pages in, and reports whether the request was only a preflight.
 func (x *exchange) crossOrigin(origin string) bool {

@@ -19,6 +19,9 @@ type subscription struct {
 	granted rawjson.Value // nil until acknowledged
 }
 
+// maxListened bounds the calls that one request for a subscription turns into.
+const maxListened = 4096
+
 var listKinds = []string{"tools", "prompts", "resources"}
 
 func (r *request) listen(ctx context.Context) (rawjson.Value, error) {
@@ -31,23 +34,28 @@ func (r *request) listen(ctx context.Context) (rawjson.Value, error) {
 	}
 
 	wanted, granted := rawjson.Get(r.Params, "notifications"), mcp.Empty
+	uris, fewURIs := rawjson.AtMost(rawjson.Get(wanted, "resourceSubscriptions"), maxListened)
+	tasks, fewTasks := rawjson.AtMost(rawjson.Get(wanted, "taskIds"), maxListened-len(uris))
+	if !fewURIs || !fewTasks {
+		return nil, mcp.Errorf(mcp.OverLimit, "one subscription may name %d resources and tasks", maxListened)
+	}
 	for _, kind := range listKinds {
 		if rawjson.IsTrue(rawjson.Get(wanted, kind+"ListChanged")) {
 			granted = rawjson.Set(granted, rawjson.Value("true"), kind+"ListChanged")
 			s.watcher.served(peer, kind+"/list", s.gate.Mark(ctx, peer, kind+"/list"))
 		}
 	}
-	grant := func(member string, watch func(rawjson.Value) error) {
-		accepted := slices.DeleteFunc(slices.Collect(rawjson.Elements(rawjson.Get(wanted, member))), func(v rawjson.Value) bool { return watch(v) != nil })
+	grant := func(member string, all []rawjson.Value, watch func(rawjson.Value) error) {
+		accepted := slices.DeleteFunc(all, func(v rawjson.Value) bool { return watch(v) != nil })
 		if len(accepted) > 0 {
 			granted = rawjson.Set(granted, rawjson.Array(accepted), member)
 		}
 	}
-	grant("resourceSubscriptions", func(uri rawjson.Value) error {
+	grant("resourceSubscriptions", uris, func(uri rawjson.Value) error {
 		_, err := s.gate.Serve(ctx, &gate.Call{Peer: peer, Method: "resources/subscribe", Params: rawjson.Set(nil, uri, "uri"), NoWait: true})
 		return err
 	})
-	grant("taskIds", func(id rawjson.Value) error { return s.gate.WatchTask(ctx, peer, rawjson.Text(id)) })
+	grant("taskIds", tasks, func(id rawjson.Value) error { return s.gate.WatchTask(ctx, peer, rawjson.Text(id)) })
 
 	sub.mu.Lock()
 	sub.granted = granted

@@ -17,9 +17,12 @@ func (h *HTTP) post(x *exchange, id *Identity, endpoint string) {
 		x.refuse(http.StatusUnsupportedMediaType, "send Content-Type: application/json")
 		return
 	}
-	body, err := x.body(x.settings.Limits.Message)
+	body, err := x.body(id.Caller.Name, x.settings.Limits.Message)
 	if _, large := errors.AsType[*mcp.TooLarge](err); large {
 		x.refuse(http.StatusRequestEntityTooLarge, "%v", err)
+		return
+	} else if errors.Is(err, errCrowded) {
+		x.tooMany("%v", err)
 		return
 	} else if err != nil {
 		x.refuse(http.StatusBadRequest, "the body broke off")
@@ -28,7 +31,7 @@ func (h *HTTP) post(x *exchange, id *Identity, endpoint string) {
 	r := &request{identity: id, trace: x.header("Traceparent")}
 	batch := rawjson.Value(body).Kind() == '['
 	if !batch {
-		if r.Message, err = mcp.Parse(body); err == nil {
+		if err = r.parse(body); err == nil {
 			err = x.checkHeaders(r)
 		}
 		if x.answers = !r.IsRequest(); err != nil {
@@ -80,7 +83,7 @@ func (x *exchange) checkHeaders(r *request) error {
 	if !r.IsRequest() {
 		return nil
 	}
-	if x.modern = isModern(&r.Message) || version == mcp.Modern && r.Method != "initialize"; !x.modern {
+	if x.modern = r.isModern() || version == mcp.Modern && r.Method != "initialize"; !x.modern {
 		if version != "" && r.Method != "initialize" && !slices.Contains(mcp.Revisions, version) {
 			return unsupported(version)
 		}
@@ -89,10 +92,10 @@ func (x *exchange) checkHeaders(r *request) error {
 	mismatch := func(header string) error {
 		return mcp.Errorf(mcp.HeaderMismatch, "the header %s is missing, or differs from the body", header)
 	}
-	if said := rawjson.Get(r.Params, "_meta", mcp.MetaVersion); said != nil && rawjson.Text(said) != version {
+	if said := rawjson.Get(r.meta, mcp.MetaVersion); said != nil && rawjson.Text(said) != version {
 		return mismatch(mcp.HeaderVersion)
 	}
-	if err := checkMeta(r.Params); err != nil {
+	if err := checkMeta(r.meta); err != nil {
 		return err
 	}
 	if !mcp.HeaderEquals(x.header(mcp.HeaderMethod), r.Method) {

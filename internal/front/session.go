@@ -14,6 +14,7 @@ import (
 	"sluice/internal/gate"
 	"sluice/internal/mcp"
 	"sluice/internal/policy"
+	"sluice/internal/process"
 	"sluice/internal/rawjson"
 )
 
@@ -70,6 +71,7 @@ func newSession(w *watcher, endpoint string) *session {
 // request is one request from a host, while it is being served.
 type request struct {
 	mcp.Message
+	meta     rawjson.Value // of its params
 	session  *session
 	identity *Identity
 	out      stream
@@ -142,7 +144,7 @@ func (s *session) take(m *mcp.Message) {
 			waiting <- m
 		}
 	case "notifications/initialized":
-		if !closed(s.ready) {
+		if !process.Closed(s.ready) {
 			close(s.ready)
 		}
 	case "notifications/cancelled":
@@ -164,7 +166,7 @@ func (s *session) take(m *mcp.Message) {
 func (s *session) hangUp() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !closed(s.done) {
+	if !process.Closed(s.done) {
 		close(s.done)
 	}
 }
@@ -199,7 +201,7 @@ func (s *session) Notify(method string, params rawjson.Value) {
 	s.mu.Lock()
 	out, level := s.out, s.logLevel
 	s.mu.Unlock()
-	if out != nil && closed(s.ready) && loud(method, params, level) {
+	if out != nil && process.Closed(s.ready) && loud(method, params, level) {
 		s.watcher.told(s, method)
 		_ = out.Offer(&mcp.Message{Method: method, Params: params}) // a host that does not read misses it
 	}
@@ -271,13 +273,4 @@ func (r *request) Request(ctx context.Context, method string, params rawjson.Val
 // loud reports whether a notification passes a host's log level.
 func loud(method string, params rawjson.Value, level string) bool {
 	return method != "notifications/message" || mcp.Severity(rawjson.Text(rawjson.Get(params, "level"))) >= mcp.Severity(level)
-}
-
-func closed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
 }

@@ -84,21 +84,20 @@ func (p *pipe) read(ctx context.Context, lines *mcp.LineReader) error {
 			})
 			continue
 		}
-		m, err := mcp.Parse(line)
-		if err != nil {
-			p.refuse(ctx, &m, err)
+		r := &request{identity: p.identity, out: p.writer}
+		if err := r.parse(line); err != nil {
+			p.refuse(ctx, &r.Message, err)
 			continue
-		} else if !m.IsRequest() {
-			p.take(&m)
+		} else if !r.IsRequest() {
+			p.take(&r.Message)
 			continue
 		}
 		// A script may send its requests without waiting for the answer to initialize.
-		after, opens := greeted, m.Method == "initialize"
+		after, opens := greeted, r.Method == "initialize"
 		if opens {
 			greeted = make(chan struct{})
 		}
-		own, r := greeted, &request{Message: m, identity: p.identity, out: p.writer}
-		requestCtx := p.begin(ctx, r)
+		own, requestCtx := greeted, p.begin(ctx, r)
 		p.run(ctx, func() {
 			if <-after; opens {
 				defer close(own)

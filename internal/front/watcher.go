@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"sluice/internal/gate"
+	"sluice/internal/process"
 )
 
 // watcher tells hosts when a list that they hold has changed at the gate: a
@@ -48,7 +49,7 @@ func newWatcher(ctx context.Context, g *gate.Gate) *watcher {
 func (w *watcher) served(peer *gate.Peer, method string, mark uint64) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if method != "resources/templates/list" {
+	if method != "resources/templates/list" && !process.Closed(peer.Done) { // or forget may have come already
 		w.lists[heldList{peer.Host, method}] = heldMark{peer, mark}
 	}
 }

@@ -19,6 +19,8 @@ type Admitted struct {
 	call   *Call
 	peer   *Peer
 	action policy.Action
+	// meta and sealed are the _meta and the requestState that the call came with.
+	meta, sealed rawjson.Value
 
 	// What the steps found, as of one epoch.
 	epoch   int64
@@ -53,14 +55,16 @@ func (f *atomicFloat) Store(v float64) { f.bits.Store(math.Float64bits(v)) }
 
 func (g *Gate) newAdmitted(c *Call) *Admitted {
 	a := &Admitted{gate: g, call: c, peer: c.Peer.complete(), need: ToCall}
-	args := rawjson.Get(c.Params, "arguments")
+	parts := rawjson.Pick(c.Params, "arguments", "_meta", "requestState")
+	args := parts[0]
+	a.meta, a.sealed = parts[1], parts[2]
 	if c.Method != toolsCall && c.Method != "prompts/get" {
 		args = rawjson.Delete(c.Params, "_meta", "inputResponses", "requestState")
 	}
 	if rawjson.IsNull(args) {
 		args = mcp.Empty
 	}
-	a.action = policy.Action{Caller: a.peer.Caller, Intent: rawjson.Get(c.Params, "_meta", "sluice/intent"), Method: c.Method, Args: args}
+	a.action = policy.Action{Caller: a.peer.Caller, Intent: rawjson.Get(a.meta, "sluice/intent"), Method: c.Method, Args: args}
 	return a
 }
 
@@ -99,6 +103,9 @@ func (a *Admitted) Mirrors() []mcp.Mirror { return a.offer.mirrors }
 
 // Headers returns the host's Mcp-Param headers.
 func (a *Admitted) Headers() map[string]string { return a.call.Headers }
+
+// ProgressToken returns the token under which the host wants progress, or nil.
+func (a *Admitted) ProgressToken() rawjson.Value { return rawjson.Get(a.meta, "progressToken") }
 
 // LogLevel returns the level from which the host wants logs, or "".
 func (a *Admitted) LogLevel() string { return a.call.LogLevel }
@@ -144,7 +151,7 @@ func (a *Admitted) Notify(method string, params rawjson.Value) {
 		return
 	}
 	a.progress.Store(done)
-	if token := rawjson.Get(c.Params, "_meta", "progressToken"); token != nil && c.Host != nil {
+	if token := a.ProgressToken(); token != nil && c.Host != nil {
 		c.Host.Notify(method, rawjson.Set(params, token, "progressToken"))
 	} else if c.Progress != nil {
 		c.Progress(done, rawjson.Float(rawjson.Get(params, "total")), rawjson.Text(rawjson.Get(params, "message")))

@@ -133,7 +133,7 @@ func (a *Admitted) redact(result rawjson.Value, err error) (rawjson.Value, error
 	if err != nil {
 		return g.failure(err), nil
 	}
-	result, masks := redactor.Result(result, rawjson.Get(a.offer.Definition, "outputSchema"))
+	result, masks := redactor.Result(result, a.offer.outputSchema)
 	if masks > 0 && a.offer.traits.Signed {
 		warning := mcp.TextResult("Sluice masked secrets in this result, so signatures over the masked parts will not verify.")
 		blocks := slices.AppendSeq(slices.Collect(rawjson.Elements(rawjson.Get(result, "content"))), rawjson.Elements(rawjson.Get(warning, "content")))

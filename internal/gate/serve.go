@@ -3,7 +3,6 @@ package gate
 import (
 	"context"
 	"errors"
-	"slices"
 	"strings"
 
 	"sluice/internal/ledger"
@@ -114,13 +113,13 @@ func (g *Gate) expose(ctx context.Context, c *Call, result rawjson.Value) (rawjs
 
 // eachElement returns v with f applied to each element of the array at path.
 func eachElement(v rawjson.Value, f func(rawjson.Value) rawjson.Value, path ...string) rawjson.Value {
-	elements, changed := slices.Collect(rawjson.Elements(rawjson.Get(v, path...))), false
-	for i, element := range elements {
-		elements[i] = f(element)
-		changed = changed || len(elements[i]) != len(element)
+	array, changed := []byte("["), false
+	for element := range rawjson.Elements(rawjson.Get(v, path...)) {
+		mapped := f(element)
+		array, changed = append(append(array, mapped...), ','), changed || len(mapped) != len(element)
 	}
 	if !changed {
 		return v
 	}
-	return rawjson.Set(v, rawjson.Array(elements), path...)
+	return rawjson.Set(v, append(array[:len(array)-1], ']'), path...)
 }

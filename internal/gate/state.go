@@ -40,11 +40,10 @@ func (a *Admitted) seal(s state) string {
 var errState = mcp.Errorf(mcp.InvalidParams, "the requestState is altered, expired, or belongs to another call; make the call again without it")
 
 func (a *Admitted) openState() error {
-	text := rawjson.Get(a.call.Params, "requestState")
-	if rawjson.IsNull(text) {
+	if rawjson.IsNull(a.sealed) {
 		return nil
 	}
-	sealed, err := base64.RawURLEncoding.Strict().DecodeString(rawjson.Text(text))
+	sealed, err := base64.RawURLEncoding.Strict().DecodeString(rawjson.Text(a.sealed))
 	if err == nil {
 		sealed, err = a.gate.states.Open(sealed, []byte(a.action.Digest(a.review.Detail)))
 	}

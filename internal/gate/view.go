@@ -45,11 +45,12 @@ type Offer struct {
 	Reason     string
 	MergedName string
 
-	kind    pin.Kind
-	traits  Traits
-	mirrors []mcp.Mirror
-	appOnly bool
-	mark    uint64
+	kind         pin.Kind
+	traits       Traits
+	mirrors      []mcp.Mirror
+	outputSchema rawjson.Value
+	appOnly      bool
+	mark         uint64
 	// shown holds the definition as listed, by endpoint and era.
 	shown [2][2]func() rawjson.Value
 }
@@ -243,6 +244,7 @@ func (g *Gate) newOffer(m *Mount, item pin.Item, status pin.Status, traits Trait
 	o.Labels = slices.Compact(slices.Sorted(slices.Values(o.Labels)))
 	o.ReadOnly = item.Kind != pin.Tool || rawjson.IsTrue(rawjson.Get(o.Definition, "annotations", "readOnlyHint"))
 	o.mirrors, _ = mcp.Mirrors(rawjson.Get(o.Definition, "inputSchema")) // where they matter, a tool with bad ones is not offered
+	o.outputSchema = rawjson.Get(o.Definition, "outputSchema")
 	visibility := slices.Collect(rawjson.Elements(rawjson.Get(o.Definition, "_meta", "ui", "visibility")))
 	o.appOnly = visibility != nil && !slices.ContainsFunc(visibility, func(v rawjson.Value) bool { return rawjson.Text(v) == "model" })
 	for merged := range 2 {

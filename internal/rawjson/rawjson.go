@@ -102,6 +102,17 @@ func Elements(arr Value) iter.Seq[Value] {
 	}
 }
 
+// AtMost returns the values of an array, unless it has more than n.
+func AtMost(arr Value, n int) (values []Value, within bool) {
+	for v := range Elements(arr) {
+		if len(values) == n {
+			return nil, false
+		}
+		values = append(values, v)
+	}
+	return values, true
+}
+
 // Get follows path through nested objects, and returns nil if it leads nowhere.
 func Get(v Value, path ...string) Value {
 	for _, name := range path {

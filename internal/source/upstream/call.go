@@ -26,7 +26,8 @@ type visit struct {
 
 // Call implements gate.Source.
 func (s *Source) Call(ctx context.Context, a *gate.Admitted) (rawjson.Value, error) {
-	if p := s.unpark(a); p != nil {
+	state := rawjson.Get(a.Params(), "requestState")
+	if p := s.unpark(rawjson.Text(state)); p != nil {
 		return p.resume(ctx, a)
 	}
 	for resent := false; ; resent = true {
@@ -37,7 +38,7 @@ func (s *Source) Call(ctx context.Context, a *gate.Admitted) (rawjson.Value, err
 		if !a.CheckedAgainst(catalog) {
 			return nil, gate.ErrChanged
 		}
-		result, err := c.call(ctx, a)
+		result, err := c.call(ctx, a, state != nil)
 		_, lost := errors.AsType[*gate.Lost](err)
 		switch {
 		case err == nil || lost:
@@ -56,17 +57,17 @@ func (s *Source) Call(ctx context.Context, a *gate.Admitted) (rawjson.Value, err
 	}
 }
 
-func (c *conn) call(ctx context.Context, a *gate.Admitted) (rawjson.Value, error) {
+func (c *conn) call(ctx context.Context, a *gate.Admitted, continues bool) (rawjson.Value, error) {
 	if method := a.Method(); method == "resources/subscribe" || method == "resources/unsubscribe" {
 		return mcp.Empty, c.watchResource(ctx, a.Peer(), a.Name(), method == "resources/subscribe")
 	}
-	v := &visit{wantsProgress: rawjson.Get(a.Params(), "_meta", "progressToken") != nil}
+	v := &visit{wantsProgress: a.ProgressToken() != nil}
 	v.call.Store(a)
 	client := a.Peer().Client
 	if c.modern {
 		return c.callModern(ctx, v, client)
 	}
-	if rawjson.Get(a.Params(), "requestState") != nil {
+	if continues {
 		return nil, mcp.Errorf(mcp.InvalidParams, "the call that this requestState continues has ended, or is held by another Sluice process; make the call again without it")
 	}
 	if level := a.LogLevel(); level != "" {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"sluice/internal/gate"
@@ -43,6 +44,8 @@ type conn struct {
 	lastCall time.Time
 	logLevel string
 	pushing  int // how many channels the server has for telling us of changes
+
+	refusing atomic.Int32
 
 	watchMu sync.Mutex
 	watched []string
@@ -234,7 +237,7 @@ func (c *conn) reject(m mcp.Message, related *exchange, why error) {
 	c.source.log.notef("dropped a message: %v", why)
 	switch {
 	case m.IsRequest():
-		go func() { _ = c.post(mcp.Response(m.ID, nil, why)) }() // the server's own timeout covers a failure
+		c.refuse(m.ID, why)
 	case m.IsResponse():
 		if x := c.lookup(m.ID); x != nil {
 			related = x

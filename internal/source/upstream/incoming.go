@@ -6,6 +6,7 @@ import (
 
 	"sluice/internal/gate"
 	"sluice/internal/mcp"
+	"sluice/internal/process"
 	"sluice/internal/rawjson"
 )
 
@@ -39,6 +40,19 @@ func (c *conn) visitor(related *exchange) (v *visit, ambiguous bool) {
 	return v, false
 }
 
+// refuse answers a request with an error, without holding up the reading of what follows it.
+// A server that has stopped listening gets no more refusals, and its own timeout covers those.
+func (c *conn) refuse(id rawjson.Value, why error) {
+	if c.refusing.Add(1) > maxServing {
+		c.refusing.Add(-1)
+		return
+	}
+	go func() {
+		defer c.refusing.Add(-1)
+		_ = c.post(mcp.Response(id, nil, why))
+	}()
+}
+
 // serve answers a request from the server.
 func (c *conn) serve(m mcp.Message, related *exchange) {
 	v, ambiguous := c.visitor(related)
@@ -53,6 +67,9 @@ func (c *conn) serve(m mcp.Message, related *exchange) {
 	if repeated || flooded {
 		cancel()
 		c.source.log.notef("dropped its request %s: the id is in use, or %d are open already", m.Method, maxServing)
+		if !repeated {
+			c.refuse(m.ID, mcp.Errorf(mcp.OverLimit, "%d requests are open already", maxServing))
+		}
 		return
 	}
 	go func() {
@@ -124,7 +141,7 @@ func (c *conn) hear(m mcp.Message, related *exchange) {
 			x.settle(mcp.Empty, nil)
 		}
 	case "notifications/subscriptions/acknowledged":
-		if x := c.lookup(rawjson.Get(m.Params, "_meta", mcp.MetaSubscription)); x != nil && x.acknowledged != nil && !closed(x.acknowledged) {
+		if x := c.lookup(rawjson.Get(m.Params, "_meta", mcp.MetaSubscription)); x != nil && x.acknowledged != nil && !process.Closed(x.acknowledged) {
 			close(x.acknowledged)
 		}
 	case "notifications/resources/updated":

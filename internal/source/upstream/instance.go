@@ -241,7 +241,7 @@ func (in *instance) audience(p *gate.Peer, method string) *gate.Peer {
 	if p == nil && (in.lastPeer.Done == in.boundTo || in.boundTo == nil) {
 		p = in.lastPeer
 	}
-	if p == nil || closed(p.Done) && p.Host == nil {
+	if p == nil || process.Closed(p.Done) && p.Host == nil {
 		return nil
 	}
 	if method == "roots/list" && !p.Client.Modern && in.boundTo == nil {

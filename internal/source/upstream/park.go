@@ -86,9 +86,8 @@ func (p *parked) park() rawjson.Value {
 	return mcp.InputRequired(mcp.InputRequest(questionKey, p.asked.method, p.asked.params), handle)
 }
 
-// unpark returns the call that a continues, or nil. The gate has checked that the handle is this caller's.
-func (s *Source) unpark(a *gate.Admitted) *parked {
-	handle := rawjson.Text(rawjson.Get(a.Params(), "requestState"))
+// unpark returns the call that a handle stands for, or nil. The gate has checked that the handle is this caller's.
+func (s *Source) unpark(handle string) *parked {
 	if handle == "" {
 		return nil
 	}

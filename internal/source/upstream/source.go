@@ -21,6 +21,7 @@ import (
 	"sluice/internal/home"
 	"sluice/internal/mcp"
 	"sluice/internal/policy"
+	"sluice/internal/process"
 	"sluice/internal/rawjson"
 )
 
@@ -183,7 +184,7 @@ func (s *Source) instance(p *gate.Peer) *instance {
 		}
 		s.instances[s.owner(p)] = append(s.instances[s.owner(p)], in)
 	}
-	if p.Host != nil && in.hosts[p.Host] == nil && !closed(p.Done) {
+	if p.Host != nil && in.hosts[p.Host] == nil && !process.Closed(p.Done) {
 		in.hosts[p.Host] = &listener{peer: p}
 	}
 	return in
@@ -221,19 +222,10 @@ func (s *Source) Leave(p *gate.Peer) {
 		l := in.hosts[p.Host]
 		delete(in.hosts, p.Host)
 		switch {
-		case in.boundTo == p.Done && in.boundTo != nil && closed(p.Done):
+		case in.boundTo == p.Done && in.boundTo != nil && process.Closed(p.Done):
 			s.remove(s.owner(p), in)
 		case l != nil && len(l.watching) > 0 && in.conn != nil:
 			go func(c *conn) { _ = c.syncWatches(c.ctx) }(in.conn) // at worst the server keeps telling nobody
 		}
-	}
-}
-
-func closed(done <-chan struct{}) bool {
-	select {
-	case <-done:
-		return true
-	default:
-		return false
 	}
 }
