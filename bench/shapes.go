@@ -17,6 +17,7 @@ func shapesSuite(e *env) error {
 			{"numbers", `{"rows":[`, `1,2,3,4,5,6,7,8,9,`, `0]}`},
 			{"keys", `{"table":{`, `"k#":0,`, `"":0}}`},
 			{"text blocks", `{"content":[`, `{"type":"text","text":"line #"},`, `{"type":"resource_link","name":"a","uri":"file:///a"}]}`},
+			{"deep rows", `{"rows":[` + strings.Repeat(`{"z":0,"a":`, 500) + "[", `1,2,3,4,5,6,7,8,9,`, "0]" + strings.Repeat("}", 500) + "]}"},
 			{"nested arrays", `{"rows":[`, strings.Repeat("[", 200) + strings.Repeat("]", 200) + ",", `0]}`},
 		} {
 			var text strings.Builder

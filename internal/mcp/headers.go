@@ -3,6 +3,7 @@ package mcp
 import (
 	"encoding/base64"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -67,12 +68,13 @@ func Mirrors(schema rawjson.Value) ([]Mirror, error) {
 	if !strings.Contains(string(schema), "x-mcp-header") {
 		return nil, nil
 	}
-	var mirrors []Mirror
-	err := findMirrors(schema, nil, true, &mirrors)
-	return mirrors, err
+	found := map[string]Mirror{}
+	err := findMirrors(schema, nil, true, found)
+	return slices.SortedFunc(maps.Values(found), func(a, b Mirror) int { return strings.Compare(a.Header, b.Header) }), err
 }
 
-func findMirrors(schema rawjson.Value, path []string, reachable bool, mirrors *[]Mirror) error {
+// findMirrors adds to mirrors, by header in lower case.
+func findMirrors(schema rawjson.Value, path []string, reachable bool, mirrors map[string]Mirror) error {
 	for element := range rawjson.Elements(schema) {
 		if err := findMirrors(element, nil, false, mirrors); err != nil {
 			return err
@@ -83,12 +85,12 @@ func findMirrors(schema rawjson.Value, path []string, reachable bool, mirrors *[
 		switch string(keyword) {
 		case "x-mcp-header":
 			header := rawjson.Text(value)
-			taken := slices.ContainsFunc(*mirrors, func(m Mirror) bool { return strings.EqualFold(m.Header, header) })
+			_, taken := mirrors[strings.ToLower(header)]
 			plain := slices.Contains([]string{"string", "integer", "boolean"}, rawjson.Text(rawjson.Get(schema, "type")))
 			if !reachable || len(path) == 0 || taken || !plain || !httpguts.ValidHeaderFieldName(header) {
 				return fmt.Errorf("x-mcp-header %s is not a distinct header name on a string, integer or boolean property", value)
 			}
-			*mirrors = append(*mirrors, Mirror{header, path})
+			mirrors[strings.ToLower(header)] = Mirror{header, path}
 		case "properties":
 			for name, property := range rawjson.Members(value) {
 				if err == nil {

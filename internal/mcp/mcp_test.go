@@ -14,6 +14,8 @@ import (
 
 	"pgregory.net/rapid"
 
+	"golang.org/x/net/http/httpguts"
+
 	"sluice/internal/config"
 	"sluice/internal/rawjson"
 	"sluice/internal/sluicetest/seed"
@@ -28,17 +30,31 @@ func FuzzParse(f *testing.F) {
 		`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"a","arguments":{"n":1}}}`,
 		`{"jsonrpc":"2.0","id":"x","method":"tools/call","params":{"n\u0061me":"a","NAME":"b"}}`,
 		"{\"jsonrpc\":\"2.0\",\"id\":1,\"result\":{\r\n\"a\":1}}",
-		`{"jsonrpc":"2.0","id":null,"error":{"code":1}}`, `{"id":1,"method":"a"`, `[]`,
+		`{"jsonrpc":"2.0","id":null,"error":{"code":1}}`, `{"id":1,"method":"a"`, `[]`, "=?base64?YQ==?=",
+		`{"jsonrpc":"2.0","id":"é","result":{"properties":{"a":{"properties":{"b":{"type":"string","x-mcp-header":"B"}}}}}}`,
 	} {
 		f.Add([]byte(s))
 	}
 	f.Fuzz(func(t *testing.T, b []byte) {
+		if header := EncodeHeader(string(b)); !httpguts.ValidHeaderFieldValue(header) || header != strings.TrimSpace(header) || !HeaderEquals(header, string(b)) {
+			t.Fatalf("as a header it is %q", header)
+		}
 		m, err := Parse(b)
 		if err != nil {
 			if reply := Response(m.ID, nil, err).AppendTo(nil); rawjson.Check(reply) != nil || Code(err) == 0 {
 				t.Fatalf("the error reply is %s", reply)
 			}
 			return
+		}
+		mirrors, _ := Mirrors(m.Result)
+		for _, mirror := range mirrors {
+			if args := rawjson.Set(nil, m.ID, mirror.Path...); m.ID != nil {
+				text, _ := mirror.Text(args)
+				sent := map[string]string{strings.ToLower(mirror.Header): EncodeHeader(text)}
+				if mirror.Check(nil, args) == nil != rawjson.IsNull(m.ID) || mirror.Check(sent, args) == nil == rawjson.IsNull(m.ID) {
+					t.Fatalf("%v does not hold %s to the header %q", mirror, args, text)
+				}
+			}
 		}
 		line := m.AppendTo(nil)
 		if again, err := Parse(line); m.Method != "" && (err != nil || again.Method != m.Method) || bytes.ContainsAny(line, "\r\n") {

@@ -29,46 +29,70 @@ func Canonical(v Value) Value { return AppendCanonical(make([]byte, 0, len(v)), 
 
 // AppendCanonical appends Canonical(v) to dst.
 func AppendCanonical(dst []byte, v Value) []byte {
-	v = bytes.TrimSpace(v)
-	if len(v) == 0 {
+	i := space(v, 0)
+	if i == len(v) {
 		return append(dst, "null"...)
 	}
-	switch v[0] {
-	case '{':
-		return appendObject(dst, v)
-	case '[':
-		dst = append(dst, '[')
-		start := len(dst)
-		for e := range Elements(v) {
-			if len(dst) > start {
-				dst = append(dst, ',')
-			}
-			dst = AppendCanonical(dst, e)
-		}
-		return append(dst, ']')
-	case '"':
-		return appendString(dst, v)
-	case 't', 'f', 'n':
-		return append(dst, v...)
-	}
-	return appendNumber(dst, v)
+	dst, _ = appendValue(dst, v, i)
+	return dst
 }
 
-func appendObject(dst []byte, obj Value) []byte {
-	members := make([]member, 0, 8)
-	for m, ok := firstMember(obj); ok; m, ok = nextMember(obj, m.end) {
+// appendValue appends the value that starts at i, and returns where the next token does.
+// It reads each byte once, however deep that lies.
+func appendValue(dst, b []byte, i int) (_ []byte, next int) {
+	if i == len(b) {
+		return dst, i
+	}
+	switch b[i] {
+	case '{':
+		return appendObject(dst, b, i)
+	case '[':
+		dst = append(dst, '[')
+		for i = space(b, i+1); i < len(b) && b[i] != ']'; {
+			if dst, i = appendValue(dst, b, i); i < len(b) && b[i] == ',' {
+				dst, i = append(dst, ','), space(b, i+1)
+			}
+		}
+		return append(dst, ']'), pastToken(b, i)
+	}
+	end := skip(b, i)
+	switch scalar := b[i:end]; b[i] {
+	case '"':
+		dst = appendString(dst, scalar)
+	case 't', 'f', 'n':
+		dst = append(dst, scalar...)
+	default:
+		dst = appendNumber(dst, scalar)
+	}
+	return dst, space(b, end)
+}
+
+// pastToken returns where the token starts that follows the single byte at i.
+func pastToken(b []byte, i int) int { return space(b, min(i+1, len(b))) }
+
+// appendObject writes the members as they come, each with a comma, and then puts them in order.
+func appendObject(dst, b []byte, i int) (_ []byte, next int) {
+	dst = append(dst, '{')
+	first, members := len(dst), make([]member, 0, 8)
+	for i = space(b, i+1); i < len(b) && b[i] == '"'; {
+		name := b[i:StringEnd(b, i)]
+		m := member{name: Unquote(name), start: len(dst)}
+		dst, i = appendValue(append(appendString(dst, name), ':'), b, pastToken(b, space(b, i+len(name))))
+		if dst = append(dst, ','); i < len(b) && b[i] == ',' {
+			i = space(b, i+1)
+		}
+		m.end = len(dst)
 		members = append(members, m)
 	}
-	slices.SortFunc(members, func(a, b member) int { return compareUTF16(a.name, b.name) })
-	dst = append(dst, '{')
-	for i, m := range members {
-		if i > 0 {
-			dst = append(dst, ',')
+	if byName := func(a, b member) int { return compareUTF16(a.name, b.name) }; !slices.IsSortedFunc(members, byName) {
+		slices.SortFunc(members, byName)
+		end := len(dst)
+		for _, m := range members {
+			dst = append(dst, dst[m.start:m.end]...)
 		}
-		dst = append(appendString(dst, obj[m.start:StringEnd(obj, m.start)]), ':')
-		dst = AppendCanonical(dst, obj[m.value:m.end])
+		dst = append(dst[:first], dst[end:]...)
 	}
-	return append(dst, '}')
+	return append(bytes.TrimSuffix(dst, []byte(",")), '}'), pastToken(b, i)
 }
 
 func appendString(dst []byte, s Value) []byte {

@@ -160,7 +160,7 @@ func FuzzScanner(f *testing.F) {
 		for name, v := range Members(b) {
 			members[string(name)] = v
 		}
-		err := Check(b)
+		err, canonical := Check(b), Canonical(b)
 		if !bytes.Equal(b, before) {
 			t.Fatal("the input was changed")
 		}
@@ -170,8 +170,21 @@ func FuzzScanner(f *testing.F) {
 		if want := (map[string]Value{}); Value(b).Kind() == '{' && (json.Unmarshal(b, &want) != nil || !reflect.DeepEqual(members, want)) {
 			t.Fatalf("members %s, want %s", members, want)
 		}
-		if once := Canonical(b); Check(once) != nil || !bytes.Equal(Canonical(once), once) {
-			t.Fatalf("the canonical form %s does not hold still", once)
+		if Check(canonical) != nil || !bytes.Equal(Canonical(canonical), canonical) {
+			t.Fatalf("the canonical form %s does not hold still", canonical)
+		}
+		// The library rounds numbers, so it is asked only to agree once it has done that.
+		if theirs := Value(bytes.Clone(b)); theirs.Canonicalize() != nil || !bytes.Equal(Canonical(theirs), theirs) ||
+			canonical.Canonicalize(jsontext.ReorderRawObjects(false)) != nil || !bytes.Equal(canonical, theirs) {
+			t.Fatalf("the canonical form is %s, and the library's %s", canonical, theirs)
+		}
+		for name := range members {
+			deleted, set := Delete(b, name), Set(b, Value("[0]"), name, "x")
+			if Check(deleted) != nil || Get(deleted, name) != nil || Check(set) != nil || string(Get(set, name, "x")) != "[0]" ||
+				!bytes.Equal(Canonical(Merge(deleted, b)), Canonical(b)) || !bytes.Equal(Canonical(Delete(set, name)), Canonical(deleted)) {
+				t.Fatalf("without %q it is %s, and with it set, %s", name, deleted, set)
+			}
+			break
 		}
 	})
 }
