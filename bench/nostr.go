@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"os/exec"
 	"strings"
 	"time"
 
@@ -18,35 +19,44 @@ import (
 
 func init() { register("nostr", nostrSuite) }
 
-const storedEvents = 100_000
+// nodePair is a node with a server that answers at once, and a host's connection to the ops source of another machine.
+type nodePair struct {
+	*client
+	server, laptop *home
+	node           *exec.Cmd
+}
+
+// newNodePair starts a node with this many tools and stored events.
+func newNodePair(e *env, tools, events int) (p nodePair, err error) {
+	yaml := "approvals: {per_caller: 10000}\nservers: {s: {command: %q, args: [server, -tools, '%d']}}"
+	if p.server, err = e.newHome(fmt.Sprintf(yaml, e.self, tools)); err != nil {
+		return p, err
+	}
+	key, err := p.server.run("", "node", "key")
+	if err := cmp.Or(err, p.server.withState(func(state *sluicehome.State) error { return fillRelay(state, key, events) })); err != nil {
+		return p, err
+	}
+	p.node = p.server.command("node", "--listen", "127.0.0.1:0")
+	url, err := e.listening(p.node)
+	if err != nil {
+		return p, err
+	}
+	if p.laptop, err = e.newHome(fmt.Sprintf("ops: {relay: %q, server: %q}", url, key)); err != nil {
+		return p, err
+	}
+	agent, err := p.laptop.run("", "node", "key", "--agent")
+	if err == nil {
+		_, err = p.server.run("", "node", "grant", agent, "--scopes", "s.read,s.write")
+	}
+	if err == nil {
+		p.client, err = e.stdio(p.laptop.command("mcp", "ops"), false)
+	}
+	return p, err
+}
 
 // nostrSuite times host → ops source → relay → node → a server that answers at once, encrypted.
 func nostrSuite(e *env) error {
-	server, err := e.newHome(fmt.Sprintf("servers: {s: {command: %q, args: [server]}}", e.self))
-	if err != nil {
-		return err
-	}
-	key, err := server.run("", "node", "key")
-	if err := cmp.Or(err, fillRelay(server.dir, key)); err != nil {
-		return err
-	}
-	node := server.command("node", "--listen", "127.0.0.1:0")
-	url, err := e.listening(node)
-	if err != nil {
-		return err
-	}
-	laptop, err := e.newHome(fmt.Sprintf("ops: {relay: %q, server: %q}", url, key))
-	if err != nil {
-		return err
-	}
-	agent, err := laptop.run("", "node", "key", "--agent")
-	if err == nil {
-		_, err = server.run("", "node", "grant", agent, "--scopes", "s.read")
-	}
-	if err != nil {
-		return err
-	}
-	c, err := e.stdio(laptop.command("mcp", "ops"), false)
+	c, err := newNodePair(e, 3, 100_000)
 	if err != nil {
 		return err
 	}
@@ -78,7 +88,7 @@ func nostrSuite(e *env) error {
 		latencies, rates, statuses = append(latencies, one.latency), append(rates, many.rate), append(statuses, asked.latency)
 	}
 	sync, syncErr := e.syncTime()
-	_, peak, err := memory(node)
+	_, peak, err := memory(c.node)
 	if err := cmp.Or(err, syncErr); err != nil {
 		return err
 	}
@@ -90,25 +100,29 @@ func nostrSuite(e *env) error {
 	return nil
 }
 
+// withState runs f on a home's store.
+func (h *home) withState(f func(*sluicehome.State) error) error {
+	at := sluicehome.At(h.dir)
+	cfg, err := config.Load(at.Config())
+	if err != nil {
+		return err
+	}
+	state, err := at.Open(cfg)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(f(state), state.Close())
+}
+
 // fillRelay stores events of the usual size, three to an operation. Nothing reads them, so they are not signed.
-func fillRelay(dir, author string) error {
-	h := sluicehome.At(dir)
-	cfg, err := config.Load(h.Config())
-	if err != nil {
-		return err
-	}
-	state, err := h.Open(cfg)
-	if err != nil {
-		return err
-	}
+func fillRelay(state *sluicehome.State, author string, count int) error {
 	events, id := relay.Open(state.Store, state.Keys), func(i int) string { return fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, i))) }
-	err = events.Write(func(tx *store.Tx) (err error) {
-		for i := 0; i < storedEvents && err == nil; i++ {
+	return events.Write(func(tx *store.Tx) (err error) {
+		for i := 0; i < count && err == nil; i++ {
 			e := nostr.NewEvent(operation.Result, strings.Repeat("x", 200), nostr.Tag{"e", id(i - i%3)}, nostr.Tag{"actor", author})
 			e.ID, e.PubKey, e.Sig = id(i), author, author+author
 			err = events.Add(tx, relay.Record{Event: e, Readers: []string{author}, Expires: e.CreatedAt + 3600})
 		}
 		return err
 	})
-	return cmp.Or(err, state.Close())
 }
