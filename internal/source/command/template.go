@@ -167,6 +167,8 @@ words:
 				return nil, fmt.Errorf("%s must be a string, a number or a boolean", name)
 			case kind == '"':
 				text = rawjson.Text(value)
+			case kind == '0': // 10e-1 passes a schema as 1, and many a program would read 10
+				text = string(rawjson.Canonical(value))
 			}
 			if strings.Contains(text, "\x00") {
 				return nil, fmt.Errorf("%s holds a NUL character, which no command line can", name)

@@ -49,3 +49,15 @@ func TestSchemasThatWouldCheckNothingAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestANumberIsPassedAsWhatWasChecked(t *testing.T) {
+	template, err := parseTemplate([]string{"tail", "--lines={a}", "{b}"}, rawjson.Value(twoValues))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for number, want := range map[string]string{"10e-1": "1", "100.0": "100", "0.25": "0.25", "9007199254740993": "9007199254740993"} {
+		if argv, err := template.fill(rawjson.Value(`{"a":` + number + `}`)); err != nil || argv[1] != "--lines="+want {
+			t.Errorf("%s gave %q, %v", number, argv, err)
+		}
+	}
+}
