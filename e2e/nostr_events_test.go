@@ -109,6 +109,8 @@ func TestNodeRefusalCodesAndDelegation(t *testing.T) {
 	equal(t, "by delegation", bob.reason(bob.request("box.say", word)), "")
 	contains(t, node.run("node", "grants"), lent.ID)
 	bob.refused(bob.Sign(operation.NewDelegation(node.key, cat.Public(), read, time.Hour)), "held by a grant")
+	admin.send(operation.NewGrant(node.key, cat.Public(), "", []string{"box.write"}))
+	cat.refused(cat.Sign(nostr.NewEvent(operation.Revocation, "", nostr.Tag{"e", lent.ID})), "only the delegator")
 	ann.send(nostr.NewEvent(operation.Revocation, "", nostr.Tag{"e", lent.ID}))
 	bob.send(nostr.NewEvent(operation.Request, `{"tool":"x"}`))
 	must(t, ann.conn.Publish(t.Context(), lent)) // a replay is taken for a duplicate

@@ -61,8 +61,10 @@ func TestOperationsThroughAForeignRelay(t *testing.T) {
 	node.process.kill()
 	contains(t, laptop.run("node", "approve", id, "--key", filepath.Join(node.work, "admin.key")), "confidential")
 	reach(c, id, "APPROVED")
+	node.speaker(node.admin, "").send(operation.NewGrant(node.key, nostr.GenerateKey().Public(), "meanwhile", []string{"box.read"}))
 	node.start()
 	reach(c, id, "SUCCEEDED")
+	contains(t, node.run("node", "grants"), "meanwhile")
 	lacks(t, relay.stderr.String(), "confidential", "invalid message")
 
 	// The relay dies in the middle of a call, which ends meanwhile, and it comes back empty.

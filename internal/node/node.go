@@ -24,6 +24,7 @@ import (
 	"sluice/internal/nostr"
 	"sluice/internal/nostr/operation"
 	"sluice/internal/nostr/relay"
+	"sluice/internal/process"
 	"sluice/internal/secret"
 	"sluice/internal/store"
 	"sluice/internal/web"
@@ -114,13 +115,9 @@ func (n *Node) serve(ctx context.Context, connect func(context.Context) error) e
 		}
 		close(failure)
 	}()
-	for serving.Err() == nil {
+	for ended := serving.Err(); ended == nil; ended = process.Sleep(serving, 10*time.Minute) {
 		if err := n.events.Prune(time.Now()); err != nil {
 			slog.Error("old events cannot be erased", "error", err)
-		}
-		select {
-		case <-time.After(10 * time.Minute):
-		case <-serving.Done():
 		}
 	}
 

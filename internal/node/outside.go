@@ -16,6 +16,7 @@ import (
 	"sluice/internal/nostr"
 	"sluice/internal/nostr/operation"
 	"sluice/internal/nostr/relay"
+	"sluice/internal/process"
 	"sluice/internal/rawjson"
 	"sluice/internal/store"
 )
@@ -53,10 +54,7 @@ func (o *outside) serve(ctx context.Context) error {
 			slog.Warn("the node will keep trying", "error", err)
 		}
 		if trouble = err; err != nil {
-			select {
-			case <-time.After(500 * time.Millisecond):
-			case <-ctx.Done():
-			}
+			_ = process.Sleep(ctx, 500*time.Millisecond) // the loop sees ctx end
 			continue
 		}
 		select {

@@ -133,7 +133,7 @@ func (r *Rights) take(e *nostr.Event, rights operation.Rights) (relay.Record, er
 		err = nostr.Rejection("invalid: a grant or a delegation is at most 16 KiB")
 	case e.Kind == operation.Grant && !admin:
 		err = nostr.Rejection("restricted: only an admin grants scopes")
-	case e.Kind == operation.Revocation && !admin && rights.Grants[e.PubKey] == nil:
+	case e.Kind == operation.Revocation && !admin && (rights.Grants[e.PubKey] == nil || r.anothers(right)):
 		err = nostr.Rejection("restricted: only the delegator or an admin revokes")
 	case e.Kind != operation.Delegation:
 	case right.Expiry <= now.Unix() || e.CreatedAt < right.Expiry-int64(operation.MaxDelegation/time.Second):
@@ -145,6 +145,12 @@ func (r *Rights) take(e *nostr.Event, rights operation.Rights) (relay.Record, er
 		return relay.Record{}, err
 	}
 	return r.save(right, admin, nostr.URI(e.PubKey), nil)
+}
+
+// anothers reports whether a revocation names a delegation that another key made, which it would not end.
+func (r *Rights) anothers(revocation *operation.Right) bool {
+	delegation, err := r.events.Get(revocation.Subject)
+	return err == nil && delegation.PubKey != revocation.Event.PubKey
 }
 
 func (r *Rights) save(right *operation.Right, byAdmin bool, by string, authorize Authorize) (relay.Record, error) {

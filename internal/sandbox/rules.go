@@ -193,9 +193,9 @@ func resolve(path string) string {
 
 // inside reports whether path is one of the folders, or under one.
 func inside(path string, folders ...string) bool {
-	const slash = string(filepath.Separator)
 	return slices.ContainsFunc(folders, func(folder string) bool {
-		return strings.HasPrefix(path+slash, strings.TrimSuffix(folder, slash)+slash)
+		rest, ok := strings.CutPrefix(path, strings.TrimSuffix(folder, string(filepath.Separator)))
+		return ok && (rest == "" || rest[0] == filepath.Separator)
 	})
 }
 

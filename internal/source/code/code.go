@@ -18,6 +18,7 @@ import (
 	"sluice/internal/config"
 	"sluice/internal/gate"
 	"sluice/internal/home"
+	"sluice/internal/process"
 	"sluice/internal/source"
 	"sluice/internal/source/code/host"
 	"sluice/internal/source/code/js"
@@ -81,13 +82,11 @@ func (s *Source) startRelay(settings *config.HostRelay) {
 			if tries == 2 {
 				slog.Warn("no outside execution host can reach this process until the relay's port is free", "reason", err)
 			}
-			select {
-			case <-ctx.Done():
+			if process.Sleep(ctx, 250*time.Millisecond) != nil {
 				ended <- nil
 				return
-			case <-time.After(250 * time.Millisecond):
-				ln, err = net.Listen("tcp", address)
 			}
+			ln, err = net.Listen("tcp", address)
 		}
 		ended <- web.Serve(ctx, ln, r)
 	}()

@@ -14,6 +14,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"golang.org/x/sync/errgroup"
 
+	"sluice/internal/process"
 	"sluice/internal/rawjson"
 	"sluice/internal/source/code/host"
 	"sluice/internal/web"
@@ -86,10 +87,8 @@ func (s *slot) serve(ctx context.Context) error {
 		if pause == first && ctx.Err() == nil {
 			s.log.Warn("waiting for the relay", "port", s.Port, "reason", err)
 		}
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(pause/2 + rand.N(pause/2)):
+		if process.Sleep(ctx, pause/2+rand.N(pause/2)) != nil {
+			return nil //nolint:nilerr // the end of ctx is how a host is stopped
 		}
 	}
 }
