@@ -105,7 +105,9 @@ var hostName = pattern(`^[a-z0-9_-]+(\.[a-z0-9_-]+)*$`)
 func ParseHost(text string) Host {
 	name, port, err := net.SplitHostPort(text)
 	if err != nil {
-		name = strings.Trim(text, "[]")
+		if name, _, err = net.SplitHostPort(text + ":"); err != nil {
+			name = text // an IPv6 address without its brackets, or no host at all
+		}
 	}
 	if ip, err := netip.ParseAddr(name); err == nil {
 		return Host{ip.Unmap().String(), port}

@@ -32,7 +32,7 @@ func TestNetworkAllows(t *testing.T) {
 	for host, want := range map[string]bool{
 		"api.EXAMPLE.com.:443": true, "a.b.cdn.example:80": true, "db.example:5432": true, "[0:0::1]:80": true,
 		"example.com:443": false, "api.example.com.evil.example:443": false, "cdn.example:80": false, "evilcdn.example:80": false, "db.example:22": false,
-		"apİ.example.com:80": false, "[::1%.cdn.example]:22": false, "a b.cdn.example:80": false,
+		"apİ.example.com:80": false, "[::1%.cdn.example]:22": false, "a b.cdn.example:80": false, "a.cdn.example]": false,
 	} {
 		if s.Network.Allows(ParseHost(host)) != want {
 			t.Errorf("%s: want %v", host, want)

@@ -18,7 +18,7 @@ import (
 // FuzzText drives each reader of text that a sandbox depends on.
 func FuzzText(f *testing.F) {
 	for _, seed := range []string{
-		"API.example.:443", "a.cdn.example", "apİ.example", "[::1%25.cdn.example]:22", "[0::1]:80", "db.example:5432",
+		"API.example.:443", "a.cdn.example", "0.Cdn.example]", "apİ.example", "[::1%25.cdn.example]:22", "[0::1]:80", "db.example:5432",
 		"registry=https://a:b@r.example/\r//r.example/:_authToken=c", "\ufeff@a:registry = https://a:b c@r.example/x@y\r\n",
 		"/a b\\040\u00a0\t\n", "--with\nb\n--from=c\nserver\n--from", "--with\n--\nserver", "\xff\"\\",
 	} {

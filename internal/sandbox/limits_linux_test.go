@@ -32,8 +32,7 @@ func TestLimitsOfAServer(t *testing.T) {
 	limit.Holds(t, "Processes and threads of a server", func() {
 		spec := w.spec("processes: 20", "sh", "-c", "test -w /proc/sys/kernel/pid_max && exit; while :; do sleep 60 & echo; done")
 		spec.Stderr = nil
-		// A thread that the keeper starts meanwhile takes a place too.
-		if out, _ := io.ReadAll(w.start(spec).out); len(out) < 15 || len(out) > 19 {
+		if out, _ := io.ReadAll(w.start(spec).out); len(out) != 19 {
 			t.Errorf("the shell started %d children", len(out))
 		}
 	})
@@ -80,6 +79,7 @@ func (p pipes) ask(within time.Duration) (net.Conn, error) {
 func TestLimitsOfTheProxy(t *testing.T) {
 	serve := func(refused func(string), test func(*testing.T, pipes)) {
 		synctest.Test(t, func(t *testing.T) {
+			defer time.Sleep(time.Minute) // for the proxy to shut down
 			ln := make(pipes, 1)
 			defer (&rules{Spec: Spec{Narrow: new(config.Sandbox), Refused: refused}}).serveProxy(ln)()
 			test(t, ln)

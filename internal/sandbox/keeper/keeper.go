@@ -57,6 +57,9 @@ func keep() {
 		}
 	}()
 
+	if plan.Processes > 0 {
+		reserveThreads(6)
+	}
 	s := &server{started: make(chan error), ended: make(chan struct{}), childless: make(chan struct{})}
 	go s.run(&plan)
 	if err := <-s.started; err != nil {
@@ -70,6 +73,26 @@ func keep() {
 	verdict := s.watch(plan.Memory, terminate, quit)
 	s.kill()
 	say(verdict, strconv.Itoa(int(s.status)))
+}
+
+// reserveThreads leaves the runtime n idle threads. The limit on processes binds the
+// keeper too, which would crash if it needed one while the server had all the rest.
+func reserveThreads(n int) {
+	ready, release := make(chan struct{}), make(chan struct{})
+	for range n {
+		go func() {
+			runtime.LockOSThread()
+			ready <- struct{}{}
+			<-release
+			runtime.UnlockOSThread()
+			ready <- struct{}{}
+		}()
+		<-ready
+	}
+	close(release)
+	for range n {
+		<-ready
+	}
 }
 
 type server struct {
