@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -10,59 +11,59 @@ import (
 	"sluice/internal/rawjson"
 )
 
-func init() { register("nostr-sizes", func(e *env) error { return e.atBothSizes(nodeScene) }) }
+func init() { register("nostr-sizes", func(e *env) error { return e.growth(100, nodeCosts) }) }
 
-func nodeScene(s *scene) {
-	p, err := newNodePair(s.env, 100*s.scale, 2000*s.scale)
-	if !s.ok(err) {
+// nodeCosts has n each of tools, grants and parked operations.
+func nodeCosts(c *costs, n int) {
+	var p nodePair
+	if p, c.err = newNodePair(c.env, n, 20*n); c.err != nil {
 		return
 	}
-	command := func(name string, h *home, args ...string) {
-		s.time(name, func() error { _, err := h.run("", args...); return err })
-	}
 	read := func() error { return p.expect("s.echo", `{"text":"here"}`, "here") }
-	command("node catalogue of 1,000 tools", p.server, "node", "catalogue")
-	command("tools ops of 1,000 tools", p.laptop, "tools", "ops")
-	s.time("a read among 1,000 tools", read)
-	s.time("a read with 60 KB of arguments", func() error {
-		return p.expect("s.echo", `{"text":"`+strings.Repeat("größe ", 750*s.scale)+`"}`, "größe")
+	c.do(read)
+	c.home = p.laptop
+	c.time("tools ops", "s.tool_99")
+	c.home = p.server
+	c.time("node catalogue", "s.tool_99")
+	c.timeIn(p.node, "a read among 100 tools", read)
+	c.timeIn(p.node, "a read with 6 KB of arguments", func() error {
+		return p.expect("s.echo", `{"text":"`+strings.Repeat("größe ", n*15/2)+`"}`, "größe")
 	})
-	s.time("a read of 640 KiB", func() error {
-		return p.expect("s.fetch", fmt.Sprintf(`{"text":"escapes","bytes":%d}`, s.scale<<16), payloadEnd)
+	c.timeIn(p.node, "a read of 60 KB", func() error {
+		return p.expect("s.fetch", fmt.Sprintf(`{"text":"escapes","bytes":%d}`, 600*n), payloadEnd)
 	})
 
-	s.ok(p.server.withState(func(state *sluicehome.State) error {
-		key, err := nostr.NewKey(state.Keys.Seed("nostr node"))
-		for i := 0; i < 100*s.scale && err == nil; i++ {
-			err = node.OpenRights(state, key.Public()).Grant(key, nostr.GenerateKey().Public(), "", []string{"s.read"}, "bench", nil)
-		}
-		return err
-	}))
-	command("node grants of 1,000", p.server, "node", "grants")
-	s.time("node grant among 1,000, and then a read", func() error {
-		_, err := p.server.run("", "node", "grant", nostr.GenerateKey().Public(), "--scopes", "s.read")
-		s.ok(err)
-		return read()
+	c.do(func() error {
+		return c.withState(func(state *sluicehome.State) error {
+			key, err := nostr.NewKey(state.Keys.Seed("nostr node"))
+			for i := 0; i < n && err == nil; i++ {
+				err = node.OpenRights(state, key.Public()).Grant(key, nostr.GenerateKey().Public(), "", []string{"s.read"}, "bench", nil)
+			}
+			return err
+		})
+	})
+	c.time("node grants", "s.read")
+	c.timeIn(p.node, "a grant among 100, and then a read", func() error {
+		_, err := c.run("", "node", "grant", nostr.GenerateKey().Public(), "--scopes", "s.read")
+		return cmp.Or(err, read())
 	})
 
 	var parked []string
-	s.time("parking 200 writes", func() error {
-		for range 20 * s.scale {
+	c.timeIn(p.node, "parking 20 writes", func() error {
+		for range n / 5 {
 			result, err := p.call("s.write", `{"text":"here"}`)
 			id := rawjson.Text(rawjson.Get(result, "_meta", "sluice/decision", "operation_id"))
 			if parked = append(parked, id); id == "" {
-				return fmt.Errorf("a write gave %.400s: %w", result, err)
+				return cmp.Or(err, fmt.Errorf("a write gave %.400s", result))
 			}
 		}
 		return nil
 	})
-	s.time("a read beside 1,000 parked", read)
-	s.time("approving one of them, until it has run", func() error {
+	c.timeIn(p.node, "a read beside 100 parked", read)
+	c.timeIn(p.node, "approving one of 100 parked, until it has run", func() error {
 		id := parked[len(parked)/2]
-		_, err := p.server.run("", "approvals", "approve", id)
 		parked = parked[:len(parked)/2]
-		s.ok(err)
-		return answersWith(p.client, "op_status", `{"operation_id":"`+id+`"}`, "SUCCEEDED")
+		_, err := c.run("", "approvals", "approve", id)
+		return cmp.Or(err, answersWith(p.client, "op_status", `{"operation_id":"`+id+`"}`, "SUCCEEDED"))
 	})
-	s.peak("the node's memory at its peak", p.node)
 }

@@ -3,6 +3,7 @@ package relay
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"net/http/httptest"
 	"slices"
 	"strings"
@@ -166,7 +167,7 @@ func TestLimitsOfAnswers(t *testing.T) {
 
 func TestLimitsOfASlowReader(t *testing.T) {
 	for most, size := range map[int]int{2048: 0, 64: 1<<20 - len(`["EVENT","1",]`)} {
-		s, record := newSession(httptest.NewRequest("GET", "/", nil), New(nil, lenient{}, "", nil)), event(1, size)
+		s, record := newSession(httptest.NewRequest(http.MethodGet, "/", nil), New(nil, lenient{}, "", nil)), event(1, size)
 		s.keys, s.subscriptions["1"] = []string{"reader"}, []nostr.Filter{{}}
 		encoded := record.JSON()
 		limit.Refuses(t, "Unread events toward one client of a node's relay", most, "canceled", upTo(func(int) error {

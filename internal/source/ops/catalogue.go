@@ -118,7 +118,7 @@ func printed(ctx context.Context, argv []string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	out, w := io.Pipe()
-	defer out.Close()
+	defer out.Close() //nolint:errcheck // a pipe's never fails
 	cmd := exec.CommandContext(ctx, config.ExpandHome(argv[0]), argv[1:]...)
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = w, os.Stderr, time.Second
 	go func() { w.CloseWithError(cmd.Run()) }()

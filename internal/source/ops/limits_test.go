@@ -23,9 +23,11 @@ func TestLimits(t *testing.T) {
 	}
 	for _, ops := range []config.Ops{{Catalogue: config.Path(path)}, {CatalogueCommand: []string{sluicetest.Program(t, "cat"), path}}} {
 		limit.Refuses(t, "A catalogue from a file or a command", 16<<20, "over the limit of 16 MiB", func(n int) error {
-			write(`{"schema_version":2,"digest":"d","operations":[]}`, n)
-			_, err := New(&Settings{Ops: ops, Agent: key}, nil).read(t.Context())
-			return err
+			write("?", n)
+			if _, err := New(&Settings{Ops: ops, Agent: key}, nil).read(t.Context()); !strings.Contains(err.Error(), "not JSON") {
+				return err
+			}
+			return nil // it was read, and went to the parser
 		})
 	}
 	t.Setenv("NOSTRHOST_OPERATOR_CONFIG", path)

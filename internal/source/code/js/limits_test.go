@@ -3,12 +3,16 @@ package js
 import (
 	"errors"
 	"fmt"
+	"os"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"sluice/internal/config"
 	"sluice/internal/home"
+	"sluice/internal/sandbox"
 	"sluice/internal/sluicetest"
 	"sluice/internal/sluicetest/limit"
 	"sluice/internal/source/code/host"
@@ -41,11 +45,18 @@ func TestLimitsOfTheLanguage(t *testing.T) {
 	limit.Refuses(t, "Tool calls of one script", 1000, "at most 1000 tool calls", try("for (let i = 0; i < %d; i++) tools.a.b(); 0"))
 }
 
+// The test plays the worker, since under the race detector a VM takes most of a minute over these.
 func TestLimitOfArguments(t *testing.T) {
 	t.Parallel()
-	e := New(home.At(t.TempDir()), 128<<20, 1)
 	limit.Refuses(t, "Arguments of a script's call", 16<<20, "more than 16 MiB", func(n int) error {
-		return runScript(t, e, func() {}, "await tools.a.b({a: 'x'.repeat(%d)})", n-len(`{"a":""}`))
+		said := `{"call":1,"tool":"a/b","args":"\"` + strings.Repeat("x", n-2) + `\""}` + "\n" + `{"end":{}}`
+		w := &worker{Process: &sandbox.Process{Stdin: (*os.File)(nil)}, events: lines(strings.NewReader(said), maxEvent)}
+		var calls sync.WaitGroup
+		defer calls.Wait()
+		if out, _ := w.follow(t.Context(), limits.Output, func(string, []byte) func() Answer { return func() Answer { return Answer{} } }, &calls); out.Failed() {
+			return errors.New(summary(out))
+		}
+		return nil
 	})
 }
 

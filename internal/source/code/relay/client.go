@@ -88,7 +88,7 @@ func (s *slot) serve(ctx context.Context) error {
 			s.log.Warn("waiting for the relay", "port", s.Port, "reason", err)
 		}
 		if process.Sleep(ctx, pause/2+rand.N(pause/2)) != nil {
-			return nil //nolint:nilerr // the end of ctx is how a host is stopped
+			return nil
 		}
 	}
 }
