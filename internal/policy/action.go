@@ -14,6 +14,7 @@ import (
 
 	"sluice/internal/config"
 	"sluice/internal/rawjson"
+	"sluice/internal/schema"
 )
 
 // Action is one call in the form that rules, approvals and passes all read.
@@ -90,8 +91,8 @@ type Tool struct {
 	// lacks names what is no longer known of the tool of a past call.
 	lacks func(variable string) bool
 
-	compile sync.Once
-	schema  *schema
+	compile, warn sync.Once
+	schema        *schema.Schema
 	// plans holds what the latest policies make of this tool, newest first.
 	plans atomic.Pointer[[]*plan]
 }

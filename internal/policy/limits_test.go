@@ -12,17 +12,7 @@ import (
 	"sluice/internal/sluicetest/limit"
 )
 
-func TestLimitsOfArguments(t *testing.T) {
-	limit.Refuses(t, "Steps to check arguments against a schema", 100_000+16*len(`{}`), "too much work", func(n int) error {
-		return withSchema(`{"allOf":[{}` + strings.Repeat(",{}", n-2) + `]}`).CheckArgs(rawjson.Value(`{}`))
-	})
-	positive := withSchema(`{"additionalProperties":{"exclusiveMinimum":0}}`)
-	limit.Refuses(t, "A number that a schema must check", 1000, "1,000 characters", func(n int) error {
-		return positive.CheckArgs(rawjson.Value(`{"n":` + strings.Repeat("7", n) + `}`))
-	})
-	limit.Refuses(t, "The exponent of a number that a schema must check", 999, "exponent of 999", func(n int) error {
-		return positive.CheckArgs(fmt.Appendf(nil, `{"n":1e%d}`, n))
-	})
+func TestLimitOfNulls(t *testing.T) {
 	limit.Refuses(t, "Null arguments that pass for missing ones", 256, "got null", func(n int) error {
 		args := map[string]*int{}
 		for i := range n {

@@ -11,7 +11,6 @@ import (
 	"cel.dev/cel-go/common/types"
 
 	"sluice/internal/config"
-	"sluice/internal/rawjson"
 )
 
 // Warning is a rule that loads, but probably does not do what was meant.
@@ -111,7 +110,7 @@ func (c *condition) isFalse(a *Action, knows knowledge) bool {
 
 // strayArguments finds what a rule reads that its tools' schemas do not have.
 func (r *rule) strayArguments(tools []*Tool) (messages []string) {
-	tools = slices.DeleteFunc(slices.Clone(tools), func(t *Tool) bool { return t.inputSchema().shape == nil })
+	tools = slices.DeleteFunc(slices.Clone(tools), func(t *Tool) bool { return t.inputSchema().Empty() })
 	if r.when == nil || r.when.tree == nil || len(tools) == 0 {
 		return nil
 	}
@@ -120,7 +119,7 @@ func (r *rule) strayArguments(tools []*Tool) (messages []string) {
 		// Only the first step that is missing is worth a warning.
 		var lacking []string
 		for _, t := range tools {
-			if shapes := t.inputSchema().shape.at(path[1 : len(path)-1]); len(shapes) > 0 && len(step(shapes, path[len(path)-1])) == 0 {
+			if t.inputSchema().Lacks(path[1:]) {
 				lacking = append(lacking, t.String())
 			}
 		}
@@ -136,7 +135,7 @@ func (r *rule) strayArguments(tools []*Tool) (messages []string) {
 	}
 	if k := r.when.key; len(k.path) > 1 && k.path[0] == "args" {
 		for _, value := range k.values {
-			if !slices.ContainsFunc(tools, func(t *Tool) bool { return t.inputSchema().shape.mayHold(k.path[1:], value) }) {
+			if !slices.ContainsFunc(tools, func(t *Tool) bool { return t.inputSchema().MayHold(k.path[1:], value) }) {
 				messages = append(messages, fmt.Sprintf("%s can never be the text %q: the schemas of its tools rule that out", strings.Join(k.path, "."), value))
 			}
 		}
@@ -211,13 +210,4 @@ func (c *condition) pitfalls() (messages []string) {
 		}
 	}
 	return messages
-}
-
-// mayHold reports whether the schema leaves room for a text at a path.
-func (s *shape) mayHold(path []string, text string) bool {
-	shapes := s.at(path)
-	return len(shapes) == 0 || slices.ContainsFunc(shapes, func(s *shape) bool {
-		return s == nil || (s.kinds == nil || slices.Contains(s.kinds, '"')) &&
-			(s.enum == nil || slices.ContainsFunc(s.enum, func(v rawjson.Value) bool { return rawjson.Text(v) == text }))
-	})
 }

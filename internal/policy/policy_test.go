@@ -44,6 +44,12 @@ func tool(target string, labels ...config.Label) *Tool {
 	return &Tool{Source: Source{Name: source}, Name: name, ReadOnly: strings.HasPrefix(name, "read"), Labels: labels}
 }
 
+func withSchema(schema string) *Tool {
+	t := tool("s/t")
+	t.Definition = rawjson.Set(nil, rawjson.Value(schema), "inputSchema")
+	return t
+}
+
 var noon = time.Date(2027, 1, 4, 12, 0, 0, 0, time.UTC) // a Monday
 
 func call(t *Tool, args string) *Action {
@@ -148,6 +154,13 @@ func TestCaseTwinOfWhatARuleReads(t *testing.T) {
 	expect(t, p.Decide(call(tool("s/t"), `{"m":"","o":{"http_proxy":"","HTTP_PROXY":""}}`)), Allow, RuleDefault)
 	own := withSchema(`{"properties":{"m":{},"M":{}}}`)
 	expect(t, p.Decide(call(own, `{"m":"","M":"x","o":{}}`)), Allow, RuleDefault)
+}
+
+func TestABrokenSchemaRefusesOnlyCaseTwins(t *testing.T) {
+	broken := withSchema(`{"properties":{"v":{"type":"str"}}}`)
+	if plain, twin := broken.CheckArgs([]byte(`{"v":1}`)), broken.CheckArgs([]byte(`{"V":null}`)); plain != nil || twin == nil {
+		t.Errorf("got %v and %v", plain, twin)
+	}
 }
 
 func TestBadRules(t *testing.T) {

@@ -73,7 +73,7 @@ func (o *object) find(name string) (value celValue, found bool) {
 		switch m := &members[i]; {
 		case string(m.name) == name:
 			value, found = m.decoded(o.scope), true
-		case o.scope != nil && bytes.EqualFold(m.name, []byte(name)) && !o.scope.action.Tool.inputSchema().declared[string(m.name)]:
+		case o.scope != nil && bytes.EqualFold(m.name, []byte(name)) && !o.scope.action.Tool.inputSchema().Declares(string(m.name)):
 			o.scope.twin = fmt.Errorf("the argument %.64q differs only by case from %.64q, which a rule reads", m.name, name)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"sluice/internal/rawjson"
+	"sluice/internal/schema"
 	"sluice/internal/sluicetest/seed"
 )
 
@@ -213,13 +214,13 @@ func TestResultsFitTheirSchema(t *testing.T) {
 		{`{"type":"integer"}`, `86753091234`},
 		{`{"enum":["held-but-public"]}`, `"held-but-public"`},
 	}
-	var schema, result rawjson.Value
+	var output, result rawjson.Value
 	for i, p := range properties {
-		schema = rawjson.Set(schema, []byte(p.schema), "properties", fmt.Sprint(i))
+		output = rawjson.Set(output, []byte(p.schema), "properties", fmt.Sprint(i))
 		result = rawjson.Set(result, []byte(p.value), "structuredContent", fmt.Sprint(i))
 	}
-	out, n := r.Result(result, schema)
-	if faults := compile(schema)(out); len(faults) > 0 || n != len(properties)-1 || rawjson.Get(out, "isError") != nil {
+	out, n := r.Result(result, output)
+	if faults := schema.New(output).Faults("", rawjson.Get(out, "structuredContent")); len(faults) > 0 || n != len(properties)-1 || rawjson.Get(out, "isError") != nil {
 		t.Fatalf("%d masks and faults %v in %s", n, faults, out)
 	}
 	for name, value := range rawjson.Members(rawjson.Get(out, "structuredContent")) {
@@ -232,6 +233,14 @@ func TestResultsFitTheirSchema(t *testing.T) {
 	out, _ = r.Result([]byte(`{"content":[],"structuredContent":{"k":"`+hexKey+`"}}`), []byte(impossible))
 	if !rawjson.IsTrue(rawjson.Get(out, "isError")) || rawjson.Get(out, "structuredContent") != nil {
 		t.Errorf("no mask fits, yet: %s", out)
+	}
+}
+
+func TestABranchingSchemaDoesNotHoldAResultUp(t *testing.T) {
+	const branching = `{"oneOf":[{"items":{"$ref":"#"}},{"items":{"$ref":"#"}}]}`
+	result := `{"structuredContent":` + strings.Repeat("[", 99) + `"held-value"` + strings.Repeat("]", 99) + `}`
+	if out, n := New([]string{"held-value"}).Result([]byte(result), []byte(branching)); n != 1 || strings.Contains(string(out), "held") {
+		t.Errorf("%d masks in %s", n, out)
 	}
 }
 

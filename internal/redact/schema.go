@@ -2,15 +2,14 @@ package redact
 
 import (
 	"bytes"
-	"errors"
 	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"sluice/internal/mcp"
 	"sluice/internal/rawjson"
+	"sluice/internal/schema"
 )
 
 // fillers take the place of a mask where a schema limits a string's length or alphabet.
@@ -53,9 +52,9 @@ func rewriteWithin(outputSchema, result rawjson.Value, found []*target) (rawjson
 	if !slices.ContainsFunc(found, structured) {
 		return rewrite(result, found)
 	}
-	faults := compile(outputSchema)
-	if faults == nil {
-		return rewrite(result, found)
+	s := schema.New(outputSchema)
+	faults := func(result rawjson.Value) map[jsontext.Pointer]bool {
+		return s.Faults(content, rawjson.Get(result, "structuredContent"))
 	}
 	before := faults(result) // the server's own, which are not ours to mend
 	for round := 0; ; round++ {
@@ -86,44 +85,4 @@ func withheld(result rawjson.Value) rawjson.Value {
 	note := mcp.TextResult("The call ran, but Sluice withheld its structured content: it holds a secret, and the tool's output schema allows no mask there.")
 	blocks := slices.AppendSeq(slices.Collect(rawjson.Elements(rawjson.Get(result, "content"))), rawjson.Elements(rawjson.Get(note, "content")))
 	return mcp.Failure(rawjson.Set(rawjson.Delete(result, "structuredContent"), rawjson.Array(blocks), "content"))
-}
-
-// compile returns a function that lists where a result breaks a schema, or nil if the schema is unusable.
-func compile(outputSchema rawjson.Value) func(result rawjson.Value) map[jsontext.Pointer]bool {
-	const address = "sluice:///output"
-	c := jsonschema.NewCompiler()
-	c.UseLoader(jsonschema.SchemeURLLoader{}) // a schema must not make us read a file
-	c.AssertFormat()
-	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(outputSchema))
-	if err != nil || c.AddResource(address, document) != nil {
-		return nil
-	}
-	schema, err := c.Compile(address)
-	if err != nil {
-		return nil
-	}
-	return func(result rawjson.Value) map[jsontext.Pointer]bool {
-		faults := map[jsontext.Pointer]bool{}
-		instance, err := jsonschema.UnmarshalJSON(bytes.NewReader(rawjson.Get(result, "structuredContent")))
-		if err == nil {
-			err = schema.Validate(instance)
-		}
-		if invalid, ok := errors.AsType[*jsonschema.ValidationError](err); ok {
-			collect(invalid, faults)
-		}
-		return faults
-	}
-}
-
-func collect(e *jsonschema.ValidationError, faults map[jsontext.Pointer]bool) {
-	for _, cause := range e.Causes {
-		collect(cause, faults)
-	}
-	if len(e.Causes) == 0 {
-		at := jsontext.Pointer("/structuredContent")
-		for _, token := range e.InstanceLocation {
-			at = at.AppendToken(token)
-		}
-		faults[at] = true
-	}
 }

@@ -1,7 +1,8 @@
-package policy
+package schema
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -14,15 +15,20 @@ import (
 	"pgregory.net/rapid"
 
 	"sluice/internal/rawjson"
+	"sluice/internal/sluicetest/seed"
 )
 
-func withSchema(schema string) *Tool {
-	t := tool("s/t")
-	t.Definition = rawjson.Set(nil, rawjson.Value(schema), "inputSchema")
-	return t
+func TestMain(m *testing.M) { seed.Main(m) }
+
+// check is Check, for which a schema that cannot be used refuses nothing.
+func check(schema, args string) error {
+	if err := New(rawjson.Value(schema)).Check(rawjson.Value(args)); !errors.Is(err, ErrUnusable) {
+		return err
+	}
+	return nil
 }
 
-func TestCheckArgs(t *testing.T) {
+func TestCheck(t *testing.T) {
 	one := func(schema string) string { return `{"type":"object","properties":{"v":` + schema + `}}` }
 	const draft7 = `{"$schema":"http://json-schema.org/draft-07/schema#",`
 	tree := `{"$ref":"#/$defs/n","$defs":{"n":{"properties":{"amount":{"type":"integer"},"kids":{"items":{"$ref":"#/$defs/n"}}}}}}`
@@ -46,6 +52,7 @@ func TestCheckArgs(t *testing.T) {
 		{one(`{"type":"str"}`), `{"V":1}`, `only by case`},
 		{`{"$ref":"#"}`, `{}`, ``},
 		{`{"allOf":[{"$ref":"#"},{"$ref":"#"}],"minProperties":0}`, `{}`, ``},
+		{`{"$ref":"#/$defs/a~1b/anyOf/1","$defs":{"a/b":{"anyOf":[{},{"required":["x"]}]}}}`, `{}`, `missing property 'x'`},
 		{tree, `{"kids":[{"kids":[{"amount":1}]}]}`, ``},
 		{tree, `{"kids":[{"kids":[{"amount":1,"Amount":500}]}]}`, `only by case`},
 		{tree, `{"kid\u017f":[]}`, `only by case`},
@@ -55,7 +62,7 @@ func TestCheckArgs(t *testing.T) {
 		{`{"anyOf":[{"items":{"$ref":"#"}},{"items":{"$ref":"#"}}]}`, strings.Repeat(`[`, 20) + `"` + strings.Repeat("x", 1<<17) + `"` + strings.Repeat(`]`, 20), `too much work`},
 		{`{"oneOf":[{"properties":{"a":{"$ref":"#"}}},{"properties":{"a":{"$ref":"#"}}}]}`, strings.Repeat(`{"a":`, 99) + `1` + strings.Repeat(`}`, 99), `too much work`},
 	} {
-		err := withSchema(c.schema).CheckArgs(rawjson.Value(c.args))
+		err := check(c.schema, c.args)
 		if (err == nil) != (c.want == "") || err != nil && (!strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "hunter2")) {
 			t.Errorf("%s on %s: got %v, want %q", c.schema, c.args, err, c.want)
 		}
@@ -71,7 +78,7 @@ func TestReferencesAreNeverFetched(t *testing.T) {
 	}
 	for _, address := range []string{server.URL, "file://" + filepath.ToSlash(file)} {
 		for _, keyword := range []string{"$ref", "$schema"} {
-			if err := withSchema(fmt.Sprintf(`{%q:%q,"minProperties":0}`, keyword, address)).CheckArgs(rawjson.Value(`{}`)); err != nil {
+			if err := check(fmt.Sprintf(`{%q:%q,"minProperties":0}`, keyword, address), `{}`); err != nil {
 				t.Error(err)
 			}
 		}
@@ -111,12 +118,11 @@ func TestTheShortcutAgreesWithTheValidator(t *testing.T) {
 		if err := c.AddResource("test:///s", doc); err != nil {
 			t.Fatal(err)
 		}
-		reference, checked := c.MustCompile("test:///s"), withSchema(text)
-		checked.Source.Builtin = true // or a null would pass for a missing argument
+		reference, checked := c.MustCompile("test:///s"), New(rawjson.Value(text))
 		for range 20 {
 			args := []byte(value(t, 2))
 			instance, _ := jsonschema.UnmarshalJSON(bytes.NewReader(args))
-			if got, want := checked.CheckArgs(args), reference.Validate(instance); (got == nil) != (want == nil) {
+			if got, want := checked.Check(args), reference.Validate(instance); (got == nil) != (want == nil) {
 				t.Fatalf("%s on %s: got %v, want %v", text, args, got, want)
 			}
 		}

@@ -1,4 +1,4 @@
-package policy
+package schema
 
 import (
 	"bytes"
@@ -22,12 +22,19 @@ const (
 
 type walker struct {
 	steps    int
-	circular bool // the schema refers to itself without end, and so says nothing
+	circular bool  // the schema refers to itself without end, and so says nothing
+	twin     error // a key that differs only by case from a property
 	err      error
 }
 
+func (s *Schema) walk(v rawjson.Value) (w walker, fits bool) {
+	w.steps = baseSteps + stepsPerByte*len(v)
+	fits = w.walk(s.shape, s.shape, v, 0)
+	return w, fits
+}
+
 // walk reports whether v is sure to fit s. It visits every subschema that
-// might apply, whatever the answer, and sets w.err if the call must be refused.
+// might apply, whatever the answer, and sets w.err if that takes too long.
 // top is the schema of v as a whole, from which s is some hops away.
 func (w *walker) walk(top, s *shape, v rawjson.Value, hops int) bool {
 	if w.circular = w.circular || hops > maxHops; s == nil || w.circular && hops > 0 {
@@ -72,8 +79,8 @@ func (w *walker) object(top, s *shape, v rawjson.Value) bool {
 		sub := s.rest
 		if i := slices.IndexFunc(s.properties, func(p property) bool { return bytes.Equal(p.name, name) }); i >= 0 {
 			sub = s.properties[i].shape
-		} else if i = slices.IndexFunc(s.properties, func(p property) bool { return bytes.EqualFold(p.name, name) }); i >= 0 && len(step([]*shape{top}, string(name))) == 0 {
-			w.err = fmt.Errorf("the argument %.64q differs only by case from the tool's %.64q; use that spelling", name, s.properties[i].name)
+		} else if i = slices.IndexFunc(s.properties, func(p property) bool { return bytes.EqualFold(p.name, name) }); i >= 0 && w.twin == nil && len(step([]*shape{top}, string(name))) == 0 {
+			w.twin = fmt.Errorf("the argument %.64q differs only by case from the tool's %.64q; use that spelling", name, s.properties[i].name)
 		}
 		if slices.Contains(s.required, string(name)) {
 			missing--

@@ -1,4 +1,4 @@
-package policy
+package schema
 
 import (
 	"bytes"
@@ -48,6 +48,15 @@ type shaper struct {
 	refs      map[string]*shape
 	declared  map[string]bool
 	unbounded bool // a reference was not followed
+	// children holds the values that pointers have led through, by pointer and then by token.
+	children map[string]map[string]rawjson.Value
+}
+
+// maxReferences bounds how deep references can lead.
+const maxReferences = 5000
+
+func newShaper(root rawjson.Value) *shaper {
+	return &shaper{root: root, refs: map[string]*shape{}, declared: map[string]bool{}, children: map[string]map[string]rawjson.Value{}}
 }
 
 func (b *shaper) shape(raw rawjson.Value) *shape {
@@ -142,60 +151,32 @@ func (b *shaper) follow(ref string) *shape {
 		return s
 	}
 	s := new(shape)
-	b.refs[ref] = s
 	pointer, err := url.PathUnescape(ref)
-	tokens, target := strings.Split(pointer, "/"), b.root
-	for _, token := range tokens[1:] {
-		if i, err := strconv.ParseUint(token, 10, 31); err == nil && target.Kind() == '[' && int(i) < len(oneOrMany(target)) {
-			target = oneOrMany(target)[i]
-		} else {
-			target = rawjson.Get(target, strings.NewReplacer("~1", "/", "~0", "~").Replace(token))
-		}
+	tokens, target, end := strings.Split(pointer, "/"), b.root, len("#")
+	for i := 1; i < len(tokens) && tokens[0] == "#" && target != nil; i++ {
+		target, end = b.child(pointer[:end], target, tokens[i]), end+len("/")+len(tokens[i])
 	}
-	if err != nil || tokens[0] != "#" || target == nil {
+	if err != nil || tokens[0] != "#" || target == nil || len(b.refs) == maxReferences {
 		b.unbounded = true
 		return s
 	}
+	b.refs[ref] = s
 	b.fill(s, target)
 	return s
 }
 
-// at returns the shapes that may describe the value at a path. A nil one says nothing of it.
-func (s *shape) at(path []string) []*shape {
-	shapes := []*shape{s}
-	for _, name := range path {
-		shapes = step(shapes, name)
-	}
-	return shapes
-}
-
-// step goes one member further than shapes.
-func step(shapes []*shape, name string) (next []*shape) {
-	for _, s := range shapes {
-		described := false
-		for _, b := range s.branches(nil) {
-			described = described || b.describesMembers || b.kinds != nil && !slices.Contains(b.kinds, '{')
-			for _, p := range b.properties {
-				if string(p.name) == name {
-					next = append(next, p.shape)
-				}
-			}
+// child returns a member or element of the value at a pointer, which it reads only once.
+func (b *shaper) child(pointer string, v rawjson.Value, token string) rawjson.Value {
+	children := b.children[pointer]
+	if children == nil {
+		children = map[string]rawjson.Value{}
+		for name, member := range rawjson.Members(v) {
+			children[string(name)] = member
 		}
-		if !described {
-			next = append(next, nil) // a map with keys of the caller's choosing
+		for element := range rawjson.Elements(v) {
+			children[strconv.Itoa(len(children))] = element
 		}
+		b.children[pointer] = children
 	}
-	return next
-}
-
-// branches adds s, and the shapes that may apply to the same value, to seen.
-func (s *shape) branches(seen []*shape) []*shape {
-	if s == nil || slices.Contains(seen, s) {
-		return seen
-	}
-	seen = append(seen, s)
-	for _, sub := range slices.Concat(s.all, s.any, s.maybe) {
-		seen = sub.branches(seen)
-	}
-	return seen
+	return children[strings.ReplaceAll(strings.ReplaceAll(token, "~1", "/"), "~0", "~")]
 }
