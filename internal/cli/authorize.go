@@ -55,7 +55,7 @@ func (a *app) sign(ctx context.Context, keyFile string, approvers []approval.App
 		for _, approver := range approvers {
 			names = append(names, approver.Name)
 		}
-		err = fmt.Errorf("this needs the signature of %s, and %w; load an SSH key with ssh-add, or name an SSH or Nostr key with --key or SLUICE_APPROVER_KEY",
+		err = fmt.Errorf("this needs the signature of %s, and %w; load an SSH key with ssh-add, or name an SSH or Nostr key in SLUICE_APPROVER_KEY",
 			strings.Join(slices.Compact(names), " or "), err)
 	}
 	return w, err

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"sluice/internal/config"
+	"sluice/internal/pin"
 	"sluice/internal/secret"
 )
 
@@ -126,10 +127,14 @@ func secretBindCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err = v.Bind(by, b); err == nil {
-				a.say("${secret:%s} is now filled in, in the argument %s of %s/%s.", b.Ref, b.Argument, b.Source, b.Tool)
+			if err := v.Bind(by, b); err != nil {
+				return err
 			}
-			return err
+			a.say("${secret:%s} is now filled in, in the argument %s of %s/%s.", b.Ref, b.Argument, b.Source, b.Tool)
+			if _, err := pin.Open(a.state.Store, a.state.Ledger).List(b.Source + "/" + b.Tool); err != nil {
+				a.say("Check the tool's name: %v", err)
+			}
+			return nil
 		})
 }
 

@@ -49,6 +49,10 @@ func (s *Share) Level() string {
 
 func (s *Share) expired() bool { return !s.Expires.IsZero() && !time.Now().Before(s.Expires) }
 
+func (s *Share) outlasts(other *Share) bool {
+	return !other.Expires.IsZero() && (s.Expires.IsZero() || s.Expires.After(other.Expires))
+}
+
 func (s *Share) expiry() int64 { return max(s.Expires.Unix(), 0) }
 
 // row is what the tag covers.
@@ -99,7 +103,10 @@ func (v *Vault) Share(by Actor, s Share) (*Share, error) {
 			return err
 		}
 		c.record("shared", s.Ref(), rawjson.From(s))
-		return v.grant(c, &s, ring)
+		if err := v.grant(c, &s, ring); err != nil {
+			return err
+		}
+		return v.shortenOnward(c, &s)
 	})
 }
 
@@ -108,13 +115,30 @@ func limitOnward(c *change, s, own *Share) error {
 	if own.Giver != Owner {
 		return Errorf(ErrForbidden, "%s shared this with you, and only what the owner shared or you made can be shared on", own.Giver)
 	}
-	if s.Writable = false; !own.Expires.IsZero() && (s.Expires.IsZero() || s.Expires.After(own.Expires)) {
+	if s.Writable = false; s.outlasts(own) {
 		s.Expires = own.Expires
 	}
 	others, err := store.All(c, scanShare, selectShare+`WHERE s.holder = $1 AND s.vault = $2 AND s.key_id = $3 AND s.giver <> $4`,
 		s.Holder, s.vaultID, s.keyID, s.Giver)
 	if err == nil && len(others) > 0 && !others[0].expired() {
 		return Errorf(ErrConflict, "someone else has shared this with %s already", s.Holder)
+	}
+	return err
+}
+
+// shortenOnward ends what a holder has shared on no later than own, which replaces the share that it had.
+func (v *Vault) shortenOnward(c *change, own *Share) error {
+	onward, err := store.All(c, scanShare, selectShare+`WHERE s.giver = $1 AND s.vault = $2`, own.Holder, own.vaultID)
+	for _, s := range onward {
+		if err != nil || own.keyID != "" && s.keyID != own.keyID || !s.outlasts(own) {
+			continue
+		}
+		var ring *keys.Ring
+		if ring, err = v.open(s); err == nil {
+			s.Expires = own.Expires
+			c.record("shared", s.Ref(), rawjson.From(s))
+			err = v.grant(c, s, ring)
+		}
 	}
 	return err
 }

@@ -178,6 +178,20 @@ func TestShares(t *testing.T) {
 	f.is(err, keys.ErrDamaged)
 }
 
+func TestAShorterShareShortensWhatWasSharedOn(t *testing.T) {
+	f := newFixture(t)
+	k, end := f.put("work/key", "value"), time.Now().Add(time.Hour).UTC().Truncate(time.Second)
+	f.is(f.Introduce(owner, "bob"), nil)
+	f.is(second(f.Share(owner, Share{Vault: "work", Holder: "ann"})), nil)
+	f.is(second(f.Share(Actor{Identity: "ann"}, Share{Vault: k.vaultID, Key: k.ID, Holder: "bob"})), nil)
+	f.is(second(f.Share(owner, Share{Vault: "work", Holder: "ann", Expires: end})), nil)
+	shares, err := f.Shares()
+	_, content, readErr := f.Read("bob", k.vaultID, k.ID)
+	if f.is(errors.Join(err, readErr), nil); content.Value != "value" || !shares[1].Expires.Equal(end) {
+		t.Errorf("bob reads %q until %s", content.Value, shares[1].Expires)
+	}
+}
+
 func TestAnAgentCannotTakeTheOwnersName(t *testing.T) {
 	f := newFixture(t)
 	made, err := f.Create(Actor{Identity: "agent"}, "work")
