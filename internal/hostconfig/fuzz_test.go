@@ -24,6 +24,13 @@ func FuzzImport(f *testing.F) {
 	for _, text := range []string{"$${A}", "$$$A", "${env:A}{A}", "${B:-{env:A}", "$${/}{A}", "${input:k} ${B:-b} $${secret:v/k}"} {
 		f.Add(text)
 	}
+	for _, text := range []string{
+		"[[mcp_servers.a.x]]\nk = 1\n[mcp_servers.a]\nurl = 'u'\n[[mcp_servers.a.oauth]]\nk = 1979-05-27", "mcp_servers.a.env.K = 'v'", "[mcp_servers.a]\n[mcp_servers.b.env]\n[mcp_servers]",
+		`{"mcpServers": {"a": {"command": "sluice", "args": ["mcp", "s"], "env": null}, "b": {"command": {"path": "p", "env": {}}, "env_vars": 1}}}`,
+		"[mcp_servers.a]\nenv_vars = ['A', {name = 'B'}]\ncommand = ''\nargs = []\nenv = {}",
+	} {
+		f.Add(text)
+	}
 	f.Fuzz(func(t *testing.T, text string) {
 		comesBack(t, hosts, "a.json", text)
 		comesBack(t, hosts, "a.toml", text)

@@ -56,7 +56,8 @@ func parseJSONC(text []byte) (document, error) {
 var stringOrComment = compile(`(?s)"(?:[^"\\]|\\.)*"|//[^\n]*|/\*.*?\*/`)
 
 func (d *jsonDocument) parseCommented(text []byte) (err error) {
-	if errors.Is(rawjson.CheckLoose(stringOrComment().ReplaceAll(text, nil)), rawjson.ErrTooDeep) {
+	brackets := bytes.Count(text, []byte("{")) + bytes.Count(text, []byte("["))
+	if brackets > rawjson.MaxDepth && errors.Is(rawjson.CheckLoose(stringOrComment().ReplaceAll(text, nil)), rawjson.ErrTooDeep) {
 		return rawjson.ErrTooDeep // before the parser, which has no limit, runs out of stack
 	} else if bytes.Count(text, []byte("\r")) > bytes.Count(text, []byte("\r\n")) { // a comment would run on past it
 		return errors.New("a line ends with CR alone; save it with LF or CRLF line endings")

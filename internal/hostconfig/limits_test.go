@@ -32,8 +32,8 @@ func TestLimits(t *testing.T) {
 	for _, c := range [][3]string{{"a.json", `{"a":`, "}"}, {"a.json", `/* "] */ {"a":`, ",}"}, {"a.toml", "a = ", ""}} {
 		limit.Refuses(t, "Nesting in a host's file", 512, "deeper than 512 levels", func(n int) error { return read(c[0], c[1]+nested(n)+c[2]) })
 	}
-	if err := read("a.json", "// \"\n"+nested(1<<20)); !errors.Is(err, rawjson.ErrTooDeep) {
-		t.Errorf("nesting that would overflow the stack gave %v", err)
+	if err := read("a.json", "// \"\n"+strings.Repeat("[", 1<<16)); !errors.Is(err, rawjson.ErrTooDeep) {
+		t.Errorf("nesting behind a quote in a comment gave %v", err)
 	}
 	host := hostsIn(t)[0]
 	limit.Refuses(t, "An imported entry's envFile", 1<<20, "over the limit of 1 MiB", func(n int) error {
