@@ -40,6 +40,7 @@ func withSecrets() []config.Server {
 		run("--api-key", key), run("--token=" + key), run(key), run("--token", key+"==x"), run(key + "=="), run("API_KEY=" + key), run("--password", "a:"+key),
 		run("--header", "Authorization: Bearer "+key), run("--header", "X-Api-Key:"+key), run("--config", `{"apiKey":"`+key+`"}`),
 		run("-t", key), run("-k", hexKey), run("-token", hexKey), run("-c", "server -t "+hexKey), run("-c", "docker run -e DB_PW="+hexKey+" i"),
+		run("-c", "db $${URL:-postgres://ada:"+key+"@db/x}"), env("DB", "postgres://ada:"+key+"@${PLACE:-db}/x"),
 		run("--password=/" + key), run("--password", "-"+key), run("--password", "/"+key),
 		run("postgres://ada:" + key + "@db/x"), run("--dsn=mysql://ada:p@" + key + "@db/x"), run("https://a.example/sse?api_key=" + key + "&a=b"),
 		run("-c", "TOKEN="+key+" server"), run("-c", "server --api-key "+key), run("Server=db;Password=" + key + ";"),

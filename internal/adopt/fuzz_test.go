@@ -21,6 +21,9 @@ func FuzzAdopt(f *testing.F) {
 		f.Add(c.before)
 	}
 	f.Add("npx\n-y\n@scope/tracker-mcp@1.2\n--directory\nC:\\src\\dist\\index.js")
+	for _, text := range []string{"db ${URL:-postgres://ada:pw@db/x}", "${A:-x password=abc12345}", "x --password a${B:-c d}", "https://a.example?token=a$&b=${C}", "a://u:p${B:-@h}", "${A:-x pw=1 $${secret:y _pw=z"} {
+		f.Add(text)
+	}
 	f.Fuzz(func(t *testing.T, text string) {
 		if !utf8.ValidString(text) { // no host's file is read then
 			return

@@ -37,6 +37,8 @@ var (
 	ownValue = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`^(?:(?i:bearer) +\S{8,}|(?i:basic) +[A-Za-z0-9+/]{16,}=*|[a-z]{2}-[0-9a-f]{32}|eyJ[\w%+/=-]{20,}|[\w.-]+:\S+@(?:tcp|unix)\(.*)$`)
 	})
+	// braced matches a reference that may hold any text, also one that is escaped or never closed.
+	braced = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$+\{(?:secret:|(?:env:)?\w+:-)[^}]*\}?`) })
 	scheme = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)^(bearer|basic|token) +`) })
 )
 
@@ -68,10 +70,10 @@ func Server(server *config.Server, hide func(name, value string) string) *config
 	s.Args, s.Env, s.Headers = slices.Clone(s.Args), maps.Clone(s.Env), maps.Clone(s.Headers)
 	for _, pairs := range []map[string]string{s.Env, s.Headers} {
 		for _, name := range slices.Sorted(maps.Keys(pairs)) {
-			pairs[name] = c.settings(c.url(name, c.whole(name, pairs[name])))
+			pairs[name] = c.parts(name, c.whole(name, pairs[name]))
 		}
 	}
-	s.URL = c.url("url", s.URL)
+	s.URL = c.outsideBraces("url", s.URL, func(text string) string { return c.url("url", text) })
 	if s.Auth != nil {
 		auth := *s.Auth
 		auth.ClientSecret, s.Auth = c.always("client_secret", auth.ClientSecret), &auth
@@ -94,7 +96,7 @@ func Server(server *config.Server, hide func(name, value string) string) *config
 		if isSecret(name, blank.url("", arg)) { // there is more to hide than the parts of a URL
 			hidden = c.whole(name, arg)
 		}
-		hidden = c.settings(c.url(cmp.Or(name, "url"), hidden))
+		hidden = c.parts(cmp.Or(name, "url"), hidden)
 		_, taken := s.Env[name]
 		switch {
 		case hidden == arg:
@@ -140,6 +142,29 @@ func (c concealer) whole(name, text string) string {
 	}
 	lead := scheme().FindString(text)
 	return lead + c.always(cmp.Or(name, "argument"), text[len(lead):])
+}
+
+// parts hides the secrets within a text.
+func (c concealer) parts(name, text string) string {
+	return c.outsideBraces(name, text, func(text string) string { return c.settings(c.url(name, text)) })
+}
+
+// outsideBraces keeps hide out of ${NAME:-default}, since references do not nest.
+// One that is only text, as in a script, is hidden whole if it holds a secret.
+func (c concealer) outsideBraces(name, text string, hide func(string) string) string {
+	if !strings.Contains(text, "${") {
+		return hide(text)
+	}
+	const gap = "${_:-}"
+	spans := braced().FindAllString(text, -1)
+	pieces := strings.Split(hide(braced().ReplaceAllLiteralString(text, gap)), gap)
+	for i, span := range spans {
+		if inner := strings.TrimLeft(span, "$"); blank.settings(blank.url("", inner)) != inner {
+			span = c.always(name, span)
+		}
+		pieces[i] += span
+	}
+	return strings.Join(pieces, "")
 }
 
 // settings hides the secrets that are named within a text.
