@@ -116,6 +116,7 @@ func (h *HTTP) sweep() {
 			held[s] = s.identity
 		}
 	}
+	maps.DeleteFunc(h.callers, func(_ string, c *caller) bool { return *c == caller{} })
 	h.mu.Unlock()
 	for s, id := range held {
 		if s.shared {
