@@ -10,11 +10,8 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"strings"
-	"time"
 
 	"sluice/internal/textfile"
-	"sluice/internal/web"
 )
 
 // FirstUse is the file that first use writes.
@@ -60,60 +57,6 @@ func (l *Limits) defaults() { l.Message = 64 << 20 }
 func (l *Limits) check() error {
 	if l.Message < 1<<10 {
 		return errors.New("limits.message must be at least 1KiB")
-	}
-	return nil
-}
-
-// HTTP configures `sluice serve`.
-type HTTP struct {
-	// URL is the origin at which people reach the gateway, or "".
-	URL string `yaml:"url"`
-	// Proxies are the only peers whose X-Forwarded-For counts.
-	Proxies   []Proxy  `yaml:"proxies"`
-	Anonymous []string `yaml:"anonymous"`
-	Hosts     []string `yaml:"hosts"`
-	Origins   []string `yaml:"origins"`
-	TLS       *TLS     `yaml:"tls"`
-	// Rate is in requests a second. It and the next two are per caller.
-	Rate        int      `yaml:"rate"`
-	InFlight    int      `yaml:"in_flight"`
-	Sessions    int      `yaml:"sessions"`
-	SessionIdle Duration `yaml:"session_idle"`
-	// Linger is how long requests are still taken after /readyz has begun to fail. Drain follows it.
-	Linger Duration `yaml:"linger"`
-	Drain  Duration `yaml:"drain"`
-}
-
-func (h *HTTP) defaults() {
-	h.Rate, h.InFlight, h.Sessions = 100_000, 1024, 4096
-	h.SessionIdle, h.Linger, h.Drain = Duration(24*time.Hour), Duration(10*time.Second), Duration(30*time.Second)
-}
-
-func (h *HTTP) check() error {
-	if h.Rate < 1 || h.InFlight < 1 || h.Sessions < 1 {
-		return errors.New("http.rate, http.in_flight and http.sessions must each be at least 1")
-	}
-	if h.URL == "" {
-		return nil
-	}
-	origin, err := web.ParseOrigin(h.URL) // clients spell the audience as a browser would
-	if err != nil {
-		return fmt.Errorf("http.url: %w", err)
-	}
-	_, host, _ := strings.Cut(origin, "://")
-	h.URL, h.Hosts = origin, append(h.Hosts, host)
-	return nil
-}
-
-// TLS names the PEM files to serve with.
-type TLS struct {
-	Cert Path `yaml:"cert"`
-	Key  Path `yaml:"key"`
-}
-
-func (t *TLS) check() error {
-	if t.Cert == "" || t.Key == "" {
-		return errors.New("http.tls needs both cert and key")
 	}
 	return nil
 }

@@ -50,7 +50,7 @@ type Server struct {
 	// Project keeps a server out of the merged list, except inside this folder.
 	Project Path `yaml:"project"`
 
-	Include []string `yaml:"include"`
+	Include Include  `yaml:"include"`
 	Exclude []string `yaml:"exclude"`
 	// Labels is nil when not given, and empty when given as [].
 	Labels []Label `yaml:"labels"`
@@ -133,6 +133,17 @@ func (s *Server) Under(configured *Server) *Server {
 
 // Argv returns the command and its arguments, with their references as written.
 func (s *Server) Argv() []string { return append([]string{s.Command}, s.Args...) }
+
+// Include holds the patterns of the tools to offer. nil offers all.
+type Include []string
+
+// check keeps a list whose items are all commented out from offering everything.
+func (i *Include) check() error {
+	if *i == nil {
+		return errors.New("include has no value; name the tools, write [] for none, or leave the key out for all")
+	}
+	return nil
+}
 
 // Offers reports whether include and exclude let a tool through.
 func (s *Server) Offers(tool string) bool {
