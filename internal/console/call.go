@@ -11,6 +11,7 @@ import (
 
 // These bound the aids to reading. The exact arguments are always shown whole.
 const (
+	maxSetOut   = 2 << 20 // a diff by words may take a microsecond a byte
 	maxPassages = 50
 	maxDepth    = 6   // each level reads its whole value again
 	maxCaption  = 300 // a name is repeated for all that is under it
@@ -43,6 +44,9 @@ func readCall(args rawjson.Value) *call {
 		return nil
 	}
 	c := &call{Args: args}
+	if len(args) > maxSetOut {
+		return c
+	}
 	for _, name := range []string{"path", "file_path", "filePath"} {
 		c.file = cmp.Or(c.file, visible.Clip(rawjson.Text(rawjson.Get(args, name)), maxCaption))
 	}

@@ -21,6 +21,13 @@ func TestLimitsOfPassages(t *testing.T) {
 			}
 		}
 	})
+	limit.Holds(t, "A call whose texts the console sets out", func() {
+		for size, want := range map[int]int{2 << 20: 1, 2<<20 + 1: 0} {
+			if c := readCall(rawjson.Value(`{"a":` + text + strings.Repeat(" ", size-len(`{"a":}`+text)) + `}`)); len(c.Passages) != want || len(c.Args) != size {
+				t.Errorf("%d texts in %d bytes", len(c.Passages), size)
+			}
+		}
+	})
 	limit.Holds(t, "Depth of a text that the console sets out", func() {
 		for depth, want := range map[int]int{6: 1, 7: 0} {
 			if c := readCall(rawjson.Value(strings.Repeat(`{"a":`, depth) + text + strings.Repeat("}", depth))); len(c.Passages) != want {
@@ -36,7 +43,7 @@ func TestLimitsOfPassages(t *testing.T) {
 			}
 		}
 	})
-	long := strings.Repeat("n", 1<<20)
+	long := strings.Repeat("n", 1<<19)
 	if c := readCall(fmt.Appendf(nil, `{"path":%q,%[1]q:[%s]}`, long, text)); len(c.Passages[0].Path) > 1000 {
 		t.Errorf("a caption has %d bytes", len(c.Passages[0].Path))
 	}
