@@ -61,6 +61,9 @@ func Main(args []string) int {
 	if err == nil {
 		return 0
 	}
+	if !started && strings.Contains(err.Error(), " arg(s), ") { // cobra only counts them
+		err = errors.New("the arguments do not fit; write: " + strings.TrimSuffix(cmd.UseLine(), " [flags]"))
+	}
 	if !errors.Is(err, errReported) {
 		fmt.Fprintln(a.err, "sluice:", visible.Text(err.Error()))
 	}
@@ -91,8 +94,8 @@ func newRoot(a *app) *cobra.Command {
 
 // helpTopics order the help. A command in none of them comes last.
 var helpTopics = []struct{ title, commands string }{
-	{"Set up:", "demo import restore add remove login logins logout doctor"},
-	{"Serve and call:", "wrap mcp serve token tools call logs"},
+	{"Set up:", "demo import restore add remove login logins logout keys sandbox doctor"},
+	{"Serve and call:", "wrap mcp serve token oidc tools call logs"},
 	{"Decide:", "approvals console allow pins policy flow approver"},
 	{"Prove:", "ledger attest receipts pass publisher trust"},
 	{"Built-in sources:", "secret chat host node evidence"},

@@ -49,6 +49,9 @@ func serveCommand(a *app) *cobra.Command {
 
 // listenOn listens on the address of a --listen flag.
 func listenOn(address string) (net.Listener, error) {
+	if _, _, err := net.SplitHostPort(address); err != nil {
+		return nil, usagef("cannot listen on %q: write HOST:PORT, such as 127.0.0.1:7345", address)
+	}
 	ln, err := net.Listen("tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("%w; choose another address with --listen", err)

@@ -39,6 +39,9 @@ func wrapCommand(a *app) *cobra.Command {
 			return a.serveStdio(cmd.Context(), &who, name)
 		},
 	}
+	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		return usagef("%w; if it is the server's own, put -- before the server's command", err)
+	})
 	who.add(cmd)
 	cmd.Flags().StringVar(&name, "name", "", "the source's name, which its pins and rules go by (default: from the package or origin)")
 	cmd.Flags().StringArrayVar(&headers, "header", nil, "a `header` to send to the URL, as 'Name: value'; it may hold ${VARIABLE} and ${secret:VAULT/KEY}")

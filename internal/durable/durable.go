@@ -2,6 +2,7 @@
 package durable
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -13,7 +14,7 @@ import (
 func WriteFile(path string, data []byte, perm fs.FileMode) error {
 	f, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
 	if err != nil {
-		return err
+		return &fs.PathError{Op: "write", Path: path, Err: cmp.Or(errors.Unwrap(err), err)} // not the draft's name
 	}
 	_, err = f.Write(data)
 	if err = errors.Join(err, f.Chmod(perm), f.Sync(), f.Close()); err == nil {
