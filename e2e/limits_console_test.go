@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"sluice/internal/sluicetest"
 	"sluice/internal/sluicetest/limit"
 )
 
@@ -35,9 +36,10 @@ func TestLimitsOfTheConsolesLists(t *testing.T) {
 		for changed := 20; changed <= 21; changed++ {
 			h.write("tools", strings.Replace(toolFile("Old.", names...), "Old.", "New.", changed))
 			h.run("tools", "changing")
-			page := u.page("/tools?source=changing")
-			equal(t, "the changes listed", strings.Count(page, "Pin this definition"), 20)
-			equal(t, "a note of more", strings.Contains(page, "1 more wait"), changed == 21)
+			sluicetest.Eventually(t, "20 changes, and a note of any more", func() bool {
+				page := u.page("/tools?source=changing")
+				return strings.Count(page, "Pin this definition") == 20 && strings.Contains(page, "1 more wait") == (changed == 21)
+			})
 		}
 	})
 	limit.Holds(t, "Lines of a log that the console shows", func() {
