@@ -38,7 +38,7 @@ completions/sluice.fish share/fish/vendor_completions.d/sluice.fish
 LICENSE share/doc/sluice/copyright
 README.md share/doc/sluice/README.md
 FILES
-  cp -r "$2/docs" "$tree/usr/share/doc/sluice/"
+  cp -r "$2/docs" "$2/examples" "$2/CHANGELOG.md" "$tree/usr/share/doc/sluice/"
   mkdir "$tree/DEBIAN"
   cat >"$tree/DEBIAN/control" <<CONTROL
 Package: sluice
@@ -62,7 +62,7 @@ for shell in bash zsh fish powershell; do
   "$work/native/sluice" completion $shell >"$work/common/completions/sluice.${shell/powershell/ps1}"
 done
 "$work/native/sluice" schema >"$work/common/sluice.schema.json"
-git ls-files -z LICENSE README.md docs ':!*.go' | xargs -0 cp --parents -t "$work/common"
+git ls-files -z LICENSE README.md CHANGELOG.md docs examples ':!*.go' | xargs -0 cp --parents -t "$work/common"
 
 for target; do
   os=${target%/*} arch=${target#*/}
