@@ -56,6 +56,11 @@ func Names(server *config.Server) (names []string) {
 	return names
 }
 
+// In reports whether the value of a variable is a secret, or holds one.
+func In(name, value string) bool {
+	return len(Names(&config.Server{Env: map[string]string{name: config.Escape(value)}})) > 0
+}
+
 // Script returns, with its secrets masked, a script that Server hid whole. It is "" for any other value.
 func Script(value string) string {
 	if masked, masks := redact.New(nil).Text([]byte(value)); masks > 0 && strings.Contains(value, " ") {

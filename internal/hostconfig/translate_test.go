@@ -22,6 +22,7 @@ func TestTranslate(t *testing.T) {
 		{openCode, `{"command": ["x"], "environment": {"K": "{file:~/k}"}}`, `["x"] map[K:${HOST_FILE_K}] []  map[]`, `{"HOST_FILE_K":"{file:~/k}"}`},
 		{"cursor", `{"command": "x", "args": ["H:${OWN}"], "env": {"OWN": "v"}}`, `["x" "H:$${OWN}"] map[OWN:v] []  map[]`, ``},
 		{gemini, `{"command": "x", "args": ["$OWN", "${A}"], "env": {"OWN": "v", "A": "$A"}}`, `["x" "$OWN" "${A}"] map[A:${A} OWN:v] []  map[]`, `{"A":"${A}"}`},
+		{ClaudeCode, `{"command": "x", "env": {"K": "${B:-ada:horse1234@tcp(db)/x}"}}`, `["x"] map[K:${B}] []  map[]`, `{"B":"${B:-ada:horse1234@tcp(db)/x}"}`},
 		{ClaudeCode, `{"command": "x", "args": ["5$${A}"]}`, `["x" "5${SLUICE_DOLLAR:-$}${A}"] map[] []  map[]`, `{"A":"${A}"}`},
 		{"windsurf", `{"serverUrl": "https://a.example"}`, `[""] map[] [] https://a.example map[]`, ``},
 		{codex, `{"url": "https://a.example", "bearer_token_env_var": "T", "env_http_headers": {"K": "U"}}`, `[""] map[] [] https://a.example map[Authorization:Bearer ${T} K:${U:-}]`, `["U","T"]`},

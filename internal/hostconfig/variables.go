@@ -9,9 +9,9 @@ import (
 	"strings"
 	"sync"
 
+	"sluice/internal/conceal"
 	"sluice/internal/config"
 	"sluice/internal/rawjson"
-	"sluice/internal/redact"
 	"sluice/internal/textfile"
 )
 
@@ -97,7 +97,7 @@ func (t *Translation) constant(whole, other string) (value string, known bool) {
 }
 
 func (t *Translation) reference(whole, name, fallback, other string) string {
-	if value := strings.TrimPrefix(fallback, ":-"); value != "" && redact.Secret(name, value) {
+	if value := strings.TrimPrefix(fallback, ":-"); conceal.In(name, value) {
 		t.Notes = append(t.Notes, "the default of "+name+" looks like a secret, and stays in the host's file")
 		return t.carry(name, whole, cmp.Or(os.Getenv(name), value))
 	}
