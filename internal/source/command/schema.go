@@ -1,32 +1,21 @@
 package command
 
 import (
-	"bytes"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/santhosh-tekuri/jsonschema/v6"
-
 	"sluice/internal/config"
 	"sluice/internal/rawjson"
+	"sluice/internal/schema"
 )
 
 // checkSchema is needed because the gate lets calls through to a tool whose schema it cannot compile.
-func checkSchema(schema rawjson.Value) error {
-	if err := checkKeywords(schema); err != nil {
+func checkSchema(input rawjson.Value) error {
+	if err := checkKeywords(input); err != nil {
 		return err
 	}
-	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(schema))
-	if err != nil {
-		return err
-	}
-	compiler := jsonschema.NewCompiler()
-	compiler.UseLoader(jsonschema.SchemeURLLoader{})
-	if err := compiler.AddResource("sluice:///input", document); err != nil {
-		return err
-	}
-	_, err = compiler.Compile("sluice:///input")
+	_, err := schema.Compile(input)
 	return err
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"sluice/internal/rawjson"
+	"sluice/internal/schema"
 	"sluice/internal/source/code/host"
 	"sluice/internal/web"
 )
@@ -29,10 +30,11 @@ type route struct {
 var routes = sync.OnceValue(func() map[string]*route {
 	body := func(f host.Fields) *jsonschema.Schema {
 		f["protocol"] = host.Enum(Protocol)
-		doc, _ := jsonschema.UnmarshalJSON(strings.NewReader(f.Schema()))
-		c := jsonschema.NewCompiler()
-		_ = c.AddResource("relay:message", doc) // a fault in our own schema panics below
-		return c.MustCompile("relay:message")
+		compiled, err := schema.Compile(rawjson.Value(f.Schema()))
+		if err != nil {
+			panic(err) // the schema is our own
+		}
+		return compiled
 	}
 	return map[string]*route{
 		registerPath: {body(host.Fields{"descriptor": host.DescriptorSchema()}), http.StatusCreated, (*Relay).register},
