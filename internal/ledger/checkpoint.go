@@ -72,7 +72,8 @@ func (l *Ledger) tip() ([]byte, tlog.Tree, error) {
 }
 
 // tidy undoes what mail, editors and shells do to the line ends of a note.
-func tidy(text []byte) (tidied []byte) {
+func tidy(text []byte) []byte {
+	tidied := make([]byte, 0, len(text)+1)
 	for line := range bytes.Lines(bytes.TrimSpace(text)) {
 		tidied = append(append(tidied, bytes.TrimSpace(line)...), '\n')
 	}

@@ -115,7 +115,7 @@ func keyChain(trusted string, handovers []string) ([]note.Verifier, error) {
 	var chain []note.Verifier
 	for i, handover := range handovers {
 		broken := fmt.Errorf("the record of key rotation %d was altered", i+1)
-		lines := strings.Split(handover, "\n")
+		lines := strings.SplitN(handover, "\n", 4)
 		if len(lines) < 3 || lines[0] != handoverHeader || i > 0 && lines[1] != names[i] {
 			return nil, broken
 		}

@@ -139,7 +139,7 @@ func parseProof(front string) (seq int64, extra proofExtra, path tlog.RecordProo
 		return 0, extra, nil, errors.New("that is not a proof from `sluice ledger proof`")
 	}
 	encoded, rest, _ := strings.Cut(rest, "\nindex ")
-	lines := strings.Split(rest, "\n")
+	lines := strings.SplitN(rest, "\n", 66) // the index and at most 64 hashes; any more fail as one
 	decoded, extraErr := base64.StdEncoding.Strict().DecodeString(encoded)
 	seq, err = strconv.ParseInt(lines[0], 10, 64)
 	err = errors.Join(err, extraErr, json.Unmarshal(decoded, &extra, json.RejectUnknownMembers(true)))
