@@ -2,12 +2,14 @@ package e2e
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -52,7 +54,8 @@ func TestLimitsOfAMessage(t *testing.T) {
 	url, _ := h.serve()
 	c := &host{t: t, url: url, bearer: h.token("a")}
 	limit.Refuses(t, "A message from a host", 64<<20, "limits.message", func(n int) error {
-		overStdio, overHTTP := failureOf(h.lastWord(spreadTo(n, ping))), c.post(spreadTo(n, ping))
+		message := spreadTo(n, ping)
+		overStdio, overHTTP := failureOf(h.lastWord(message)), c.post(message)
 		equal(t, "stdio's refusal, as HTTP's", overStdio != nil, overHTTP != nil)
 		return overHTTP
 	})
@@ -247,23 +250,29 @@ func TestLimitsOfTheLedgersFiles(t *testing.T) {
 	h.token("a")
 	key := h.run("ledger", "key")
 	h.run("ledger", "proof", "0", "-o", "proof")
-	limit.Refuses(t, "A file with a ledger's or witness's key", 4<<10, "over the limit of 4 KiB", func(n int) error {
-		if o := h.try("", "ledger", "verify", "proof", "--key", h.write("key", key+strings.Repeat("\n", n-len(key)))); o.status != 0 {
+	verify := func(args ...string) error {
+		if o := h.try("", append([]string{"ledger", "verify"}, args...)...); o.status != 0 {
 			return errors.New(o.stderr)
 		}
 		return nil
-	})
-	// Zeros are no proof, so at the limit these fail too, but for what they hold.
-	zeros := func(n int64, args ...string) string {
-		must(t, os.Truncate(h.write("zeros", ""), n))
-		return h.fail(append(args, "zeros")...)
 	}
-	limit.Holds(t, "A proof file", func() {
-		lacks(t, zeros(256<<20, "ledger", "verify"), "over the limit")
-		contains(t, zeros(256<<20+1, "ledger", "verify"), "over the limit of 256 MiB")
+	limit.Refuses(t, "A file with a ledger's or witness's key", 4<<10, "over the limit of 4 KiB", func(n int) error {
+		return verify("proof", "--key", h.write("key", paddedTo(n, key)))
+	})
+	limit.Refuses(t, "A proof file", 256<<20, "over the limit of 256 MiB", func(n int) error {
+		proof, err := os.OpenFile(filepath.Join(h.work, "proof"), os.O_APPEND|os.O_WRONLY, 0)
+		must(t, err)
+		blank := bytes.Repeat([]byte("\n"), 1<<20)
+		for size, _ := proof.Seek(0, io.SeekEnd); int(size) < n && err == nil; size += 1 << 20 {
+			_, err = proof.Write(blank[:min(len(blank), n-int(size))])
+		}
+		must(t, errors.Join(err, proof.Close()))
+		return verify("proof")
 	})
 	limit.Holds(t, "A payload to disclose", func() {
-		lacks(t, zeros(128<<20, "ledger", "proof", "0", "--payload"), "over the limit")
-		contains(t, zeros(128<<20+1, "ledger", "proof", "0", "--payload"), "over the limit of 128 MiB")
+		for size, says := range map[int64]string{128 << 20: "no arguments or result to disclose", 128<<20 + 1: "over the limit of 128 MiB"} {
+			must(t, os.Truncate(h.write("zeros", ""), size))
+			contains(t, h.fail("ledger", "proof", "0", "--payload", "zeros"), says)
+		}
 	})
 }

@@ -2,6 +2,7 @@
 package textfile
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"os"
@@ -31,16 +32,24 @@ func Read(path string, limit int64) ([]byte, error) {
 		return nil, err
 	}
 	defer f.Close() //nolint:errcheck // it was only read
-	return ReadFrom(f, path, limit)
+	var size int64
+	if info, err := f.Stat(); err == nil {
+		size = min(info.Size(), limit)
+	}
+	return read(f, path, size, limit)
 }
 
 // ReadFrom is Read for a stream, which an error calls name.
-func ReadFrom(r io.Reader, name string, limit int64) ([]byte, error) {
-	text, err := io.ReadAll(io.LimitReader(Decode(r), limit+1))
-	if int64(len(text)) > limit {
+func ReadFrom(r io.Reader, name string, limit int64) ([]byte, error) { return read(r, name, 0, limit) }
+
+// read makes room for size bytes at once, so that a large file is not copied as it grows.
+func read(r io.Reader, name string, size, limit int64) ([]byte, error) {
+	text := bytes.NewBuffer(make([]byte, 0, size+2*bytes.MinRead))
+	n, err := text.ReadFrom(io.LimitReader(Decode(r), limit+1))
+	if n > limit {
 		return nil, fmt.Errorf("%s is over the limit of %s", name, visible.Size(limit))
 	}
-	return text, err
+	return text.Bytes(), err
 }
 
 // Decode returns r as UTF-8, obeying and dropping a byte order mark.
