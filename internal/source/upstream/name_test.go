@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"sluice/internal/config"
+	"sluice/internal/redact"
 )
 
 func TestNameOf(t *testing.T) {
@@ -59,6 +60,25 @@ func TestTargetHidesKeys(t *testing.T) {
 				t.Errorf("%q has the target %s, and %q is watched", args, target, watched)
 			}
 			seen[target] = true
+		}
+	}
+}
+
+func TestAKeyIsWatchedAsItsServerReadsIt(t *testing.T) {
+	const hook = "https://chat.example/hooks/release-notes-7"
+	for key, s := range map[string]*config.Server{
+		hook:             {Command: "x", Args: []string{"--webhook", hook}},
+		"open+sesame/7=": {URL: "https://db.example/mcp?api_key=open%2Bsesame%2F7%3D"},
+		"open@sesame+7":  {Command: "x", Args: []string{"postgres://ada:open%40sesame+7@db.example/shop"}},
+	} {
+		var watched []string
+		EachSetting(s, func(name, value string) {
+			if redact.Secret(name, value) { // as the vault decides
+				watched = append(watched, value)
+			}
+		})
+		if out, masks := redact.New(watched).Text([]byte("refused " + key + " today")); masks == 0 {
+			t.Errorf("%q is shown, with %q watched", out, watched)
 		}
 	}
 }

@@ -69,8 +69,9 @@ func relativePath(word string) bool {
 
 // EachSetting calls f with each key in a server's command line or URL.
 func EachSetting(server *config.Server, f func(name, value string)) {
-	conceal.Server(destination(server), func(_, value string) string {
-		f("secret", value) // its own name, such as t, may not say so
+	conceal.Server(destination(server), func(name, value string) string {
+		f(name, value)     // a URL is a key only under a name such as webhook
+		f("secret", value) // and a name such as t says nothing
 		return conceal.Hidden
 	})
 }
