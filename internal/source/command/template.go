@@ -108,7 +108,7 @@ func isScript(before []string, w word) bool {
 		inline := at == len(before)-1 || strings.IndexAny(before[at+1], "-+") == 0
 		switch strings.TrimRight(program, "0123456789.") {
 		case "sh", "bash", "dash", "ash", "ksh", "zsh", "fish":
-			return shellTakes(before[at+1:])
+			return shellTakes(before[at+1:]) || inline && endsIn("c") // also after a value that shellTakes takes for a script's name
 		case "python":
 			return inline && endsIn("c")
 		case "node":
@@ -168,7 +168,9 @@ words:
 			case kind == '"':
 				text = rawjson.Text(value)
 			case kind == '0': // 10e-1 passes a schema as 1, and many a program would read 10
-				text = string(rawjson.Canonical(value))
+				if short := string(rawjson.Canonical(value)); strings.ContainsAny(text, "eE") || !strings.Contains(short, "e") {
+					text = short // but 22 digits do not turn into 2.5e+21
+				}
 			}
 			if strings.Contains(text, "\x00") {
 				return nil, fmt.Errorf("%s holds a NUL character, which no command line can", name)

@@ -19,6 +19,7 @@ func TestUnsafeTemplatesAreRefused(t *testing.T) {
 		"tail|-n|{b}|{a}":                 "would shift",
 		"sh|-c|echo {a}|{b}":              "as code",
 		"sudo|bash|-ec|{a}|{b}":           "as code",
+		"fish|-C|cd|-c|{a}|{b}":           "as code",
 		"sh|-c|--|{a}|{b}":                "as code",
 		"bash|-c|-eo|pipefail|{a}|{b}":    "as code",
 		"${NO_SUCH_SHELL:-sh}|-c|{a}|{b}": "as code",
@@ -55,7 +56,8 @@ func TestANumberIsPassedAsWhatWasChecked(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for number, want := range map[string]string{"10e-1": "1", "100.0": "100", "0.25": "0.25", "9007199254740993": "9007199254740993"} {
+	for number, want := range map[string]string{"10e-1": "1", "100.0": "100", "0.25": "0.25", "9007199254740993": "9007199254740993",
+		"2500000000000000000000": "2500000000000000000000", "0.0000001": "0.0000001", "10000e-14": "1e-10"} {
 		if argv, err := template.fill(rawjson.Value(`{"a":` + number + `}`)); err != nil || argv[1] != "--lines="+want {
 			t.Errorf("%s gave %q, %v", number, argv, err)
 		}
