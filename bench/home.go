@@ -13,10 +13,12 @@ import (
 	sluicehome "sluice/internal/home"
 	"sluice/internal/rawjson"
 	"sluice/internal/secret"
+	"sluice/internal/sluicetest"
 )
 
 func init() {
 	register("ledger-growth", func(e *env) error { return e.growth(10_000, growLedger) })
+	register("migrate-growth", func(e *env) error { return e.growth(10_000, e.growMigration) })
 	register("servers-growth", func(e *env) error { return e.growth(5, e.growServers) })
 	register("console-growth", func(e *env) error { return e.growth(100, e.growConsole) })
 }
@@ -58,6 +60,23 @@ func growLedger(c *costs, n int) {
 	c.time("ledger rotate --yes", "+")
 	c.time("ledger key", "+")
 	c.time("ledger erase --older-than 0s --yes", "Erased")
+}
+
+// growMigration moves n entries to a PostgreSQL on this machine.
+func (e *env) growMigration(c *costs, n int) {
+	c.seed(func(s *sluicehome.State) error { return fillLedger(s.Ledger, int64(n)) })
+	c.do(func() error {
+		db, err := sluicetest.StartPostgres()
+		if err != nil {
+			return err
+		}
+		e.onClose(func() { _ = db.Close() })
+		url, err := db.NewURL()
+		c.sluice = filepath.Join(c.work, "with-passphrase")
+		return errors.Join(err, c.configure("store: "+url), os.WriteFile(c.sluice, fmt.Appendf(nil, "#!/bin/sh\nSLUICE_PASSPHRASE=bench exec %q \"$@\"", e.sluice), 0o700))
+	})
+	c.time("store migrate --yes", "Moved")
+	c.time("ledger verify", "ok:")
 }
 
 // growServers starts n servers of 40 tools, from a file on one line that also holds 200n that are off.
