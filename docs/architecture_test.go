@@ -26,7 +26,8 @@ func TestImportsPointDownTheTableOfPackages(t *testing.T) {
 	}
 	// A package that the table does not name is in the row of the folder above it.
 	rowOf := func(name string) int {
-		for ; rows[name] == 0 && name != "."; name = path.Dir(name) {
+		for rows[name] == 0 && name != "." {
+			name = path.Dir(name)
 		}
 		return rows[name]
 	}

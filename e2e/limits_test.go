@@ -168,7 +168,8 @@ func TestLimitsOfAnHTTPCaller(t *testing.T) {
 	p.await(t, "reloaded")
 	limit.Holds(t, "Requests a second, for each caller", func() {
 		start, taken := time.Now(), 0
-		for ; other.post(ping) == nil; taken++ {
+		for other.post(ping) == nil {
+			taken++
 		}
 		if refilled := int(5 * time.Since(start).Seconds()); taken < 5 || taken > 5+refilled {
 			t.Errorf("%d requests were taken in %v", taken, time.Since(start))

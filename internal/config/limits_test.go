@@ -21,13 +21,11 @@ func TestFileLimits(t *testing.T) {
 		return err
 	})
 	limit.Refuses(t, "Values in a YAML file, with aliases expanded", 1<<20, "holds over 1048576 values", func(n int) error {
-		var file struct {
-			Lists [][]string `yaml:"lists"`
-		}
-		const each = 1000 // a list and its items
-		n -= 3            // the file, lists, and the last list
-		list := func(items int) string { return "[" + strings.Repeat("1,", items) + "]" }
-		return config.Decode("f", []byte("lists: [&a "+list(each-1)+strings.Repeat(", *a", n/each-1)+", "+list(n%each)+"]"), &file)
+		const each = 1000 // a mapping, and the empty ones that it merges in
+		n--               // the file itself
+		text := "<<: [&a {<<: [" + strings.Repeat("{},", each-1) + "]}," + strings.Repeat("*a,", n/each-1) + strings.Repeat("{},", n%each) + "]"
+		_, err := config.Parse("f", []byte(text))
+		return err
 	})
 	limit.Refuses(t, "YAML merges within merges", 32, "nest over 32 deep", func(n int) error {
 		_, err := config.Parse("f", []byte("limits: "+strings.Repeat("{<<: ", n)+"{message: 1MiB}"+strings.Repeat("}", n)))

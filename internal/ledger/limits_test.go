@@ -54,7 +54,7 @@ func TestLimitsOfAnEntry(t *testing.T) {
 			t.Errorf("of data that does not fit, %d bytes are in the entry and %d beside it", len(r.Data), len(r.Args))
 		}
 	})
-	if stored(call(`{}`)).Digest == stored(call(`{}`)).Digest {
+	if one, other := stored(call(`{}`)), stored(call(`{}`)); one.Digest == other.Digest {
 		t.Error("equal arguments have equal digests")
 	}
 	stored(&ledger.Record{Entry: ledger.Entry{Kind: ledger.KindCall, Tool: "\xff\x00" + text(1<<17)}})

@@ -14,7 +14,7 @@ func TestLimitOfUnreadMessages(t *testing.T) {
 	cancel()
 	limit.Refuses(t, "Unread messages toward one host or server", 1<<20, "canceled", func(n int) error {
 		unread, out := io.Pipe()
-		defer unread.Close()
+		defer unread.Close() //nolint:errcheck // closing a pipe cannot fail
 		w := mcp.NewLineWriter(out)
 		// Once half of this is read, the writer is stuck on the rest.
 		_ = w.SendRaw(impatient, []byte("{}"))
