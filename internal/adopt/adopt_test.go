@@ -11,6 +11,7 @@ import (
 	"sluice/internal/conceal"
 	"sluice/internal/config"
 	"sluice/internal/secret"
+	"sluice/internal/source/upstream"
 )
 
 func planned(t *testing.T, held map[string]string, server config.Server) *Source {
@@ -86,6 +87,16 @@ func TestSecretsLeaveAndComeBackTheSame(t *testing.T) {
 	s := planned(t, map[string]string{"servers/s.TOKEN": "another"}, config.Server{Command: "docker", Args: []string{"run", "-e", "TOKEN=" + key}})
 	if got := flat(s.Server); got != "[run -e TOKEN] map[TOKEN:${secret:servers/s.TOKEN-2}]map[]" || s.Server.SecretsInArgs {
 		t.Error("docker's variable became", got)
+	}
+}
+
+func TestWhatMayBeAnIDIsNotMasked(t *testing.T) {
+	for value, plain := range map[string]bool{"myproject1": true, "0a1b2c3d-4e5f-4a6b-8c7d-9e0f1a2b3c4d": true, hexKey: false} {
+		server, watched := run("-t", value), false
+		upstream.EachSetting(&server, func(_, _ string) { watched = true })
+		if s := planned(t, nil, server); len(s.Secrets) != 1 || s.Secrets[0].Plain != plain || watched == plain {
+			t.Errorf("%s is stored as %+v, and watched: %v", value, s.Secrets, watched)
+		}
 	}
 }
 

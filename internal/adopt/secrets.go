@@ -29,7 +29,7 @@ func (p *Plan) conceal(s *Source, server *config.Server) (failure error) {
 			ref := Vault + "/" + key
 			have, err := p.held(ref)
 			if have = cmp.Or(mine[ref], p.pending[ref], have); have == "" && errors.Is(err, secret.ErrNotFound) {
-				mine[ref], s.Secrets = value, append(s.Secrets, secret.Item{Vault: Vault, Name: key, Value: value, Revision: new(int64)})
+				mine[ref], s.Secrets = value, append(s.Secrets, secret.Item{Vault: Vault, Name: key, Value: value, Plain: conceal.Doubtful(name, value), Revision: new(int64)})
 			} else if err != nil && !errors.Is(err, secret.ErrNotFound) {
 				failure = err
 			} else if have != value {

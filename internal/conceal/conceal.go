@@ -132,6 +132,13 @@ func afterShortFlag(name, value string) bool {
 	return hexOrUUID || len(value) >= 8 && strings.ContainsFunc(value, unicode.IsDigit) && !strings.ContainsAny(value, `-.:=/\ `)
 }
 
+// Doubtful reports whether what Server hid is as likely a project's name or a tenant's id as a key.
+// That is kept out of sight, but not masked in results, where it would refuse honest calls.
+func Doubtful(name, value string) bool {
+	uuid := len(value) == 36 && strings.Count(value, "-") == 4
+	return afterShortFlag(name, value) && !strings.EqualFold(name, "k") && (len(value) < 16 || uuid) && !isSecret("", value)
+}
+
 // always hides a text unless it holds a reference.
 func (c concealer) always(name, text string) string {
 	if value := config.Literal(text); value != "" && config.Escape(value) == text {

@@ -48,7 +48,7 @@ func TestTargetTellsDestinationsApart(t *testing.T) {
 
 func TestTargetHidesKeys(t *testing.T) {
 	seen := map[string]bool{}
-	for _, key := range []string{"Zq8xK2mVb7Lp4Rt9Wc3Ns6Hd", "3f2b8c1e7a4d4e9bb6c291d0e5f7a8b3", "hunter2hunter2"} {
+	for _, key := range []string{"Zq8xK2mVb7Lp4Rt9Wc3Ns6Hd", "3f2b8c1e7a4d4e9bb6c291d0e5f7a8b3", "hunter2hunter2hunter2"} {
 		for _, args := range [][]string{
 			{"db", "-t", key}, {"db", "-token", key}, {"db", "-k=" + key}, {"-c", "db -p " + key + " --ro"}, {"https://db.example?a=1&api_key=" + key},
 			{"-c", "db --header 'Authorization: Bearer " + key + "'"},

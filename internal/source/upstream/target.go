@@ -70,8 +70,10 @@ func relativePath(word string) bool {
 // EachSetting calls f with each key in a server's command line or URL.
 func EachSetting(server *config.Server, f func(name, value string)) {
 	conceal.Server(destination(server), func(name, value string) string {
-		f(name, value)     // a URL is a key only under a name such as webhook
-		f("secret", value) // and a name such as t says nothing
+		if !conceal.Doubtful(name, value) {
+			f(name, value)     // a URL is a key only under a name such as webhook
+			f("secret", value) // and a name such as t says nothing
+		}
 		return conceal.Hidden
 	})
 }
