@@ -12,11 +12,18 @@ import (
 // row of its own, with the call's names filled in. q.Result picks outcomes alone.
 func (l *Ledger) Follow(ctx context.Context, q Query, f func(*Row) error) error {
 	for {
-		for r, err := range l.Rows(Query{From: q.From, Oldest: true, Raw: true}) {
+		size, err := l.Size()
+		if err != nil {
+			return err
+		}
+		news := Query{From: q.From, Before: &size, Oldest: true, Raw: true}
+		if q.From = max(q.From, size); q.Kind != KindCall { // which brings outcomes with it
+			news.Kind = q.Kind
+		}
+		for r, err := range l.Rows(news) {
 			if err != nil {
 				return err
 			}
-			q.From = r.Seq + 1
 			subject := r
 			if r.Kind == KindOutcome && r.Call != nil && q.Kind != KindOutcome {
 				if subject, err = l.entry(*r.Call); err != nil {

@@ -106,7 +106,11 @@ func (n *Node) serve(ctx context.Context, connect func(context.Context) error) e
 		_, _ = n.menu.Catalogue(serving) // a failure shows again in each operation
 	})
 
-	err := n.recover()
+	size, err := n.state.Ledger.Size()
+	if err == nil {
+		n.work.Go(func() { n.followAnswers(size) })
+		err = n.recover()
+	}
 	failure := make(chan error, 1)
 	go func() {
 		defer stop()

@@ -10,9 +10,11 @@ import (
 	"time"
 
 	"sluice/internal/approval"
+	"sluice/internal/ledger"
 	"sluice/internal/nostr"
 	"sluice/internal/nostr/operation"
 	"sluice/internal/nostr/relay"
+	"sluice/internal/process"
 	"sluice/internal/rawjson"
 )
 
@@ -64,8 +66,32 @@ func (n *Node) await(j *job) bool {
 	return false
 }
 
-// pause waits until it is time to look for an answer given in another process, or one comes
-// over Nostr. However many operations are parked, together they look 200 times a second at most.
+// followAnswers wakes each parked operation that another process answers, which the ledger shows.
+func (n *Node) followAnswers(from int64) {
+	for ended := n.serving.Err(); ended == nil; ended = process.Sleep(n.serving, time.Second) {
+		err := n.state.Ledger.Follow(n.serving, ledger.Query{From: from, Kind: ledger.KindApproval}, func(r *ledger.Row) error {
+			n.mu.Lock()
+			defer n.mu.Unlock()
+			if from = r.Seq + 1; n.open[r.Approval] != nil {
+				n.open[r.Approval].wake()
+			}
+			return nil
+		})
+		if err != nil {
+			slog.Error("answers cannot be read from the ledger", "error", err)
+		}
+	}
+}
+
+func (j *job) wake() {
+	select {
+	case j.answered <- struct{}{}:
+	default:
+	}
+}
+
+// pause waits for an answer, or until it is time to see whether the request has expired or the admins
+// have changed. However many operations are parked, together they look 200 times a second at most.
 func (n *Node) pause(j *job) {
 	select {
 	case <-time.After(time.Duration(max(n.parked.Load(), 10)) * 5 * time.Millisecond):
@@ -177,10 +203,7 @@ func (n *Node) takeAnswer(e *nostr.Event) error {
 	if _, err := n.desk.Decide(j.request.ID, decision, word); err != nil {
 		return nostr.Rejection("restricted: " + err.Error())
 	}
-	select {
-	case j.answered <- struct{}{}:
-	default:
-	}
+	j.wake()
 	return n.emit(relay.Record{Event: e, Readers: j.readers, Expires: j.expires})
 }
 
