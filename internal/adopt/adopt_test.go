@@ -111,6 +111,8 @@ const added = "  new:\n    command: x\n"
 
 var configEdits = []struct{ before, after string }{
 	{"", "servers:\n" + added},
+	{"\r~", "servers:\n" + added},
+	{"null\n", "servers:\n" + added},
 	{"# mine\npins: {mode:   strict}", "# mine\npins: {mode:   strict}\nservers:\n" + added},
 	{"servers: # none\n\n# pins\npins:\n", "servers: # none\n" + added + "\n# pins\npins:\n"},
 	{"servers:\n    a:\n        command: a\n# old\n        args: [\n          b]\n\n# end\n", "servers:\n    a:\n        command: a\n# old\n        args: [\n          b]\n    new:\n        command: x\n\n# end\n"},

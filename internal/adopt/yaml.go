@@ -91,6 +91,8 @@ type layout struct {
 	flow bool
 }
 
+const otherBreaks = "\r\u0085\u2028\u2029"
+
 func locate(text []byte) (*layout, error) {
 	l := &layout{lines: slices.Collect(strings.Lines(string(text)))}
 	if n := len(l.lines); n > 0 && !strings.HasSuffix(l.lines[n-1], "\n") {
@@ -100,9 +102,12 @@ func locate(text []byte) (*layout, error) {
 		return l, err
 	}
 	top := l.root.Content[0]
+	if top.Tag == "!!null" && (top.Value != "" || bytes.ContainsAny(text, otherBreaks)) { // a file that says only null
+		top.Kind, top.Tag, top.Value, top.Style = yaml.MappingNode, "", "", yaml.FlowStyle
+	}
 	l.key, l.servers = member(top, "servers")
 	l.flow = top.Style == yaml.FlowStyle || l.servers != nil && (l.servers.Style == yaml.FlowStyle || l.servers.Value != "") ||
-		bytes.ContainsAny(text, "\r\u0085\u2028\u2029")
+		bytes.ContainsAny(text, otherBreaks)
 	return l, nil
 }
 

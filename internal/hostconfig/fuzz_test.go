@@ -21,7 +21,7 @@ func FuzzImport(f *testing.F) {
 	for _, c := range layouts {
 		f.Add(c.before)
 	}
-	for _, text := range []string{"$${A}", "$$$A", "${env:A}{A}", "${B:-{env:A}", "$${/}{A}", "${input:k} ${B:-b} $${secret:v/k}"} {
+	for _, text := range []string{"$${A}", "$$$A", "${env:A}{A}", "${B:-{env:A}", "$${/}{A}", "$k${A:-${k}", "${input:k} ${B:-b} $${secret:v/k}"} {
 		f.Add(text)
 	}
 	for _, text := range []string{

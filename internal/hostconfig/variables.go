@@ -31,9 +31,9 @@ var (
 	openCodeDialect = dialect{compile(`\{(?:env:(?P<name>[A-Za-z_]\w*)|(?P<other>(?:env|file):[^}]+))\}`), "{env:NAME}"}
 	geminiDialect   = dialect{compile(`\$\{(?P<name>[A-Za-z_]\w*)(?P<default>:-[^}]*)?\}|\$(?P<name>[A-Za-z_]\w*)` + percent()), "${NAME}"}
 
-	notInName     = compile(`[^A-Za-z0-9]+`)
-	openDollars   = compile(`(\$+)(\{|$)`)
-	bareReference = compile(`\$?\$\{\w+\}`)
+	notInName         = compile(`[^A-Za-z0-9]+`)
+	openDollars       = compile(`(\$+)(\{|$)`)
+	variableReference = compile(`\$?\$\{\w+(?::-[^}]*)?\}`)
 )
 
 func percent() string {
@@ -156,8 +156,8 @@ func (t *Translation) path(path, from string) string {
 
 // fill is config.Expand with the stand-ins, and leaves other references as they are.
 func (t *Translation) fill(text string) string {
-	return bareReference().ReplaceAllStringFunc(text, func(match string) string {
-		if value, ok := t.StandIns[match[len("${"):len(match)-1]]; ok { // an escaped one names none
+	return variableReference().ReplaceAllStringFunc(text, func(match string) string {
+		if value, ok := t.StandIns[match[len("${"):len(match)-1]]; ok { // an escaped one names none, nor does one with a default
 			return beforeReference(value)
 		}
 		return match
