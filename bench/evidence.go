@@ -24,7 +24,7 @@ import (
 
 func init() {
 	register("evidence", evidenceSuite)
-	register("notebook", notebookSuite)
+	register("notebook-growth", notebookSuite)
 	roles["notebook"] = fillNotebook
 }
 

@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-func init() { register("import", importSuite) }
+func init() { register("import-growth", importSuite) }
 
 // importSuite times a first import, in which each server has a secret and is started and listed.
 func importSuite(e *env) error {

@@ -6,10 +6,10 @@ import (
 	"strings"
 )
 
-func init() { register("shapes", shapesSuite) }
+func init() { register("json-growth", jsonGrowth) }
 
-// shapesSuite sends JSON of many small parts through the gate and back, at 4 and 40 MiB.
-func shapesSuite(e *env) error {
+// jsonGrowth sends JSON of many small parts through the gate and back, at 4 and 40 MiB.
+func jsonGrowth(e *env) error {
 	return e.growth(4<<20, func(c *costs, size int) {
 		c.do(func() error { return c.configure(e.serverOf(4)) })
 		for _, shape := range []struct{ name, open, part, end string }{

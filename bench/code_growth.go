@@ -12,7 +12,7 @@ import (
 )
 
 func init() {
-	register("code-sizes", func(e *env) error { return cmp.Or(e.growth(1, codeCosts), e.growth(30, commandCosts)) })
+	register("code-growth", func(e *env) error { return cmp.Or(e.growth(1, codeCosts), e.growth(30, commandCosts)) })
 }
 
 // caller starts a stdio front, and returns a function that times a call to it.

@@ -11,7 +11,7 @@ import (
 	"sluice/internal/rawjson"
 )
 
-func init() { register("nostr-sizes", func(e *env) error { return e.growth(100, nodeCosts) }) }
+func init() { register("nostr-growth", func(e *env) error { return e.growth(100, nodeCosts) }) }
 
 // nodeCosts has n each of tools, grants and parked operations.
 func nodeCosts(c *costs, n int) {
