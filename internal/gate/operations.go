@@ -2,7 +2,6 @@ package gate
 
 import (
 	"context"
-	"encoding/base64"
 	"errors"
 	"time"
 
@@ -58,16 +57,13 @@ func (g *Gate) operate(ctx context.Context, c *Call) (rawjson.Value, error) {
 // resume runs an approved call, or its next round. A modern host answers a server's questions with
 // another op_resume, and by then the store has dropped the call. So the call travels in the requestState.
 func (g *Gate) resume(ctx context.Context, p *Peer, c *Call, r *approval.Request) (rawjson.Value, error) {
-	params, binding := rawjson.Delete(r.Params, "task"), []byte(opResume+" "+r.ID)
+	params, binding := rawjson.Delete(r.Params, "task"), opResume+" "+r.ID
 	if r.State == approval.Spent {
-		sealed, err := base64.RawURLEncoding.Strict().DecodeString(rawjson.Text(rawjson.Get(c.Params, "requestState")))
-		if err == nil {
-			params, err = g.states.Open(sealed, binding)
-		}
+		carried, err := g.unsealState(rawjson.Get(c.Params, "requestState"), binding)
 		if err != nil {
 			return nil, errState
 		}
-		params = rawjson.Set(params, rawjson.Get(c.Params, "inputResponses"), "inputResponses")
+		params = rawjson.Set(carried, rawjson.Get(c.Params, "inputResponses"), "inputResponses")
 	}
 	resumed := &Call{Peer: p, Source: r.Source, Method: r.Method, Name: r.Tool, Host: c.Host, LogLevel: c.LogLevel, NoWait: true, resumes: r.ID}
 	resumed.Params = rawjson.Set(params, rawjson.Get(c.Params, "_meta", "progressToken"), "_meta", "progressToken")
@@ -77,7 +73,7 @@ func (g *Gate) resume(ctx context.Context, p *Peer, c *Call, r *approval.Request
 		return nil, err
 	case mcp.ResultType(result) == "input_required":
 		next := rawjson.Set(rawjson.Delete(params, "inputResponses"), rawjson.Get(result, "requestState"), "requestState")
-		return rawjson.Set(result, rawjson.Quote(base64.RawURLEncoding.EncodeToString(g.states.Seal(next, binding))), "requestState"), nil
+		return rawjson.Set(result, rawjson.Quote(g.sealState(next, binding)), "requestState"), nil
 	case r.Method != toolsCall:
 		return mcp.JSONResult(result), nil
 	}

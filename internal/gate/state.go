@@ -34,7 +34,20 @@ func (a *Admitted) seal(s state) string {
 	if s.Expires = time.Now().Add(StateLifetime).Unix(); s.Approval != "" {
 		s.Nonce = rand.Text()
 	}
-	return base64.RawURLEncoding.EncodeToString(a.gate.states.Seal(rawjson.From(s), []byte(a.action.Digest(a.review.Detail))))
+	return a.gate.sealState(rawjson.From(s), a.action.Digest(a.review.Detail))
+}
+
+// sealState returns a requestState that opens only with the same binding.
+func (g *Gate) sealState(content []byte, binding string) string {
+	return base64.RawURLEncoding.EncodeToString(g.states.Seal(content, []byte(binding)))
+}
+
+func (g *Gate) unsealState(requestState rawjson.Value, binding string) ([]byte, error) {
+	sealed, err := base64.RawURLEncoding.Strict().DecodeString(rawjson.Text(requestState))
+	if err != nil {
+		return nil, err
+	}
+	return g.states.Open(sealed, []byte(binding))
 }
 
 var errState = mcp.Errorf(mcp.InvalidParams, "the requestState is altered, expired, or belongs to another call; make the call again without it")
@@ -43,12 +56,9 @@ func (a *Admitted) openState() error {
 	if rawjson.IsNull(a.sealed) {
 		return nil
 	}
-	sealed, err := base64.RawURLEncoding.Strict().DecodeString(rawjson.Text(a.sealed))
-	if err == nil {
-		sealed, err = a.gate.states.Open(sealed, []byte(a.action.Digest(a.review.Detail)))
-	}
+	content, err := a.gate.unsealState(a.sealed, a.action.Digest(a.review.Detail))
 	a.state = new(state)
-	if err != nil || json.Unmarshal(sealed, a.state) != nil || time.Now().Unix() > a.state.Expires {
+	if err != nil || json.Unmarshal(content, a.state) != nil || time.Now().Unix() > a.state.Expires {
 		return errState
 	}
 	return nil
